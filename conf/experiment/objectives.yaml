@@ -1,0 +1,6 @@
+# @package _global_
+# Every loss at its usual policies.
+hydra:
+  sweeper:
+    params:
+      objective: lambdarank,mse,logistic,ordinal,ranknet,hinge,bpr,lambdaloss,yeti,listnet,listmle,xendcg,softrank,approx_ndcg,builtin

@@ -1,0 +1,4 @@
+_target_: hydra_plugins.ltr_harness.GridLauncher
+executor: dask
+address: null  # the scheduler, as tcp://HOST:PORT
+threads: 1  # for each cell

@@ -1,0 +1,3 @@
+_target_: hydra_plugins.ltr_harness.GridLauncher
+executor: local
+cores: null  # all of them

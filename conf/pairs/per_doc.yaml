@@ -1,0 +1,1 @@
+name: per_doc

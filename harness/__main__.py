@@ -1,0 +1,65 @@
+"""Sweep learning-to-rank objectives, and get a review that you can defend.
+
+  python -m harness [KEY=VALUE ...]        one run; with no data.path, on the built-in collection
+  python -m harness -m KEY=A,B ...         a sweep: one report, one MLflow parent run
+  python -m harness +experiment=NAME       a saved sweep: tour, objectives, ties, unjudged, pairs
+  python -m harness check [KEY=VALUE ...]  say what was understood of the data, and train nothing
+  python -m harness evaluate QRELS RUN... [KEY=VALUE ...]   the same review for existing TREC runs
+  python -m harness report NAME [judgments=FILE]            rebuild a review, with new judgments
+  python -m harness predict NAME FILE [run=RUN] [out=FILE]  score rows; by default with the winner
+  python -m harness export NAME [run=RUN] [out=FILE]        held-out scores, as a table or a TREC run
+  python -m harness ui [port=5000]                          MLflow's UI, on 127.0.0.1
+
+Common keys (`--cfg job` lists all):
+  data.path       a file, glob or folder: LETOR, CSV, TSV, Parquet or JSON Lines
+  data.incumbent  the column, or LETOR feature number, that holds the production score
+  name            names reports/<name>/; the same name resumes or widens a sweep
+  ranker          lightgbm, xgboost, linear
+  objective       mse, logistic, ordinal, ranknet, hinge, bpr, lambdarank, lambdaloss, yeti,
+                  listnet, listmle, xendcg, softrank, approx_ndcg, builtin
+  ties            auto, skip, soft, random
+  unjudged        auto, negative, exclude, downweight, impute
+  pairs           auto, all, per_doc, per_query, top_k, hard
+  eval.metric     the metric that decides; ndcg@10 by default
+
+Exit status: 0 done; 1 a run failed; 2 bad input or configuration; 3 a flag in fail_on was raised.
+"""
+
+import sys
+
+from harness.errors import HarnessError
+
+COMMANDS = ("check", "evaluate", "report", "predict", "export", "ui")
+BAD_INPUT, INTERRUPTED = 2, 130
+
+
+def main(arguments: list[str]) -> int:
+    if {"-h", "--help"} & set(arguments) or arguments == ["help"]:
+        print(__doc__)
+        return 0
+    try:
+        from harness.cli import commands
+
+        if arguments and arguments[0] in COMMANDS:
+            return int(getattr(commands, arguments[0])(arguments[1:]))
+        return commands.sweep(arguments)
+    except HarnessError as error:
+        print(f"Error: {error}", file=sys.stderr)
+    except BrokenPipeError:  # a reader such as `head` has seen enough
+        return 0
+    except OSError as error:
+        print(
+            f"Error: {error}. Finished runs are kept; mend this and run the same command again.",
+            file=sys.stderr,
+        )
+    except KeyboardInterrupt:
+        print(
+            "Interrupted. Finished runs are kept; the same command with the same name= resumes.",
+            file=sys.stderr,
+        )
+        return INTERRUPTED
+    return BAD_INPUT
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

@@ -1,0 +1,126 @@
+"""Flat arrays cut into queries by offsets: query q owns rows offsets[q] to offsets[q + 1]."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from harness.errors import DataError
+from harness.jit import inline, kernel
+
+Array: TypeAlias = NDArray[Any]
+
+
+def offsets_of(sizes: ArrayLike) -> Array:
+    return np.concatenate(([0], np.cumsum(sizes))).astype(np.int64)
+
+
+def owners(offsets: Array) -> Array:
+    """The query number of each row."""
+    return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
+
+
+def spread(by_query: Array, offsets: Array) -> Array:
+    """Each query's value, repeated for its rows."""
+    return np.repeat(by_query, np.diff(offsets))
+
+
+def places(offsets: Array) -> Array:
+    """The place of each row in its query, from 0."""
+    return np.asarray(np.arange(offsets[-1]) - spread(offsets[:-1], offsets))
+
+
+def totals(values: Array, offsets: Array) -> Array:
+    """The sum in each query; 0 for a query without rows."""
+    filled = offsets[:-1] < offsets[1:]
+    sums = np.zeros(len(filled))
+    sums[filled] = np.add.reduceat(values, offsets[:-1][filled], dtype=np.float64)
+    return sums
+
+
+def kept_offsets(keep: Array, offsets: Array) -> Array:
+    """The offsets that remain when only the rows in a mask are kept."""
+    return offsets_of(totals(keep, offsets))
+
+
+def run_offsets(ids: Array) -> Array:
+    """Offsets of the runs of equal neighbours."""
+    return np.concatenate(([0], np.flatnonzero(ids[1:] != ids[:-1]) + 1, [len(ids)]))
+
+
+def as_grades(labels: ArrayLike) -> Array:
+    """A caller's labels as grades, with NaN for unjudged."""
+    grades = np.asarray(labels, dtype=np.float64)
+    if grades.ndim != 1 or not len(grades):
+        raise DataError("labels must be a flat, non-empty array with one grade a row.")
+    if (grades < 0).any() or np.isinf(grades).any():
+        raise DataError("Grades must be finite and at least 0. Mark an unjudged row with NaN.")
+    return grades
+
+
+def descending(scores: Array, offsets: Array) -> Array:
+    """Row numbers by falling score within each query; equal scores keep their order.
+
+    Query, leading score bits and row are packed into one integer, as numpy sorts plain integers
+    with vector instructions, several times as fast as any argsort.
+    """
+    query_bits = max(len(offsets) - 2, 1).bit_length()
+    row_bits = int(np.diff(offsets).max(initial=1)).bit_length()
+    exact = np.add(scores, 0.0, dtype=np.float64)  # also turns -0.0 into 0.0
+    keys = _pack(exact.view(np.uint64), offsets, np.uint64(query_bits), np.uint64(row_bits))
+    keys.sort()
+    return _unpack(keys, exact, offsets, np.uint64(row_bits))
+
+
+@kernel
+def _pack(bits: Array, offsets: Array, query_bits: Any, row_bits: Any) -> Array:
+    keys = np.empty(len(bits), np.uint64)
+    for query in range(len(offsets) - 1):
+        prefix = np.uint64(query) << (np.uint64(64) - query_bits)
+        source, target = bits[offsets[query] : offsets[query + 1]], keys[offsets[query] :]
+        for row in range(len(source)):
+            falling = source[row] if source[row] >> np.uint64(63) else ~source[row] ^ np.uint64(1 << 63)
+            target[row] = prefix | (falling >> (query_bits + row_bits) << row_bits) | np.uint64(row)
+    return keys
+
+
+@kernel
+def _unpack(keys: Array, scores: Array, offsets: Array, row_bits: Any) -> Array:
+    order = np.empty(len(keys), np.int64)
+    mask = (np.uint64(1) << row_bits) - np.uint64(1)
+    for query in range(len(offsets) - 1):
+        first = offsets[query]
+        source, rows = keys[first : offsets[query + 1]], order[first : offsets[query + 1]]
+        close = 0
+        for place in range(len(source)):
+            rows[place] = first + np.int64(source[place] & mask)
+        for place in range(len(source) - 1):
+            close += (source[place] ^ source[place + 1]) <= mask
+        # Scores that differ only past the packed bits are rare and adjacent: insertion mends them.
+        for place in range(1, len(rows) if close else 0):
+            row = rows[place]
+            while place > 0 and scores[rows[place - 1]] < scores[row]:
+                rows[place] = rows[place - 1]
+                place -= 1
+            rows[place] = row
+    return order
+
+
+@inline
+def scramble(value: Any) -> Any:
+    """SplitMix64's finaliser: well-mixed bits from a uint64, or from an array of them."""
+    value = (value ^ (value >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    value = (value ^ (value >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return value ^ (value >> np.uint64(31))
+
+
+def reseed(keys: Array, *seeds: int) -> Array:
+    """New, independent uint64 keys for each choice of seeds."""
+    for seed in seeds:
+        keys = scramble(keys + np.uint64((seed + 1) * 0x9E3779B97F4A7C15 % 2**64))
+    return keys
+
+
+def unit_interval(keys: Array) -> Array:
+    """A number in [0, 1) for each uint64 key."""
+    return np.asarray((keys >> np.uint64(11)) / 2.0**53)

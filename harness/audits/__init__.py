@@ -1,0 +1,1 @@
+"""Stored scores and curves become a verdict, and flags with evidence."""

@@ -1,0 +1,139 @@
+"""What the commands show: progress on standard error, results on standard output."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.progress import (
+    BarColumn,
+    Progress,
+    TaskProgressColumn,
+    TextColumn,
+    TimeElapsedColumn,
+    TimeRemainingColumn,
+)
+from rich.table import Table
+
+from harness.errors import count, some
+from harness.records.run import RunRecord
+from harness.report import wording
+from harness.sweep.cells import Grid
+from harness.sweep.running import Observer
+
+# Users' text is printed as it is, never read as markup.
+out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+err = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
+
+
+class Display(Observer):
+    """One bar for the whole command. Where there is no terminal, a line for each run."""
+
+    def __init__(self) -> None:
+        columns = TextColumn("{task.description}"), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
+        self.bar = Progress(
+            *columns, TextColumn("left:"), TimeRemainingColumn(), console=err, transient=True,
+            disable=not err.is_terminal, speed_estimate_period=86_400,
+        )  # fmt: skip
+        self._task, self._done, self._total = self.bar.add_task("Starting", total=None), 0, 0
+
+    def stage(self, description: str, total: int | None = None) -> None:
+        self.bar.remove_task(self._task)
+        self._task = self.bar.add_task(description, total=total)
+
+    def reading(self, share: float) -> None:
+        self.bar.update(self._task, description="Reading", total=1, advance=share)
+
+    def planned(self, grid: Grid, reused: int) -> None:
+        self._done, self._total = 0, len(grid.cells) - reused
+        err.print(_plan_line(grid) + (f", {reused} already finished." if reused else "."))
+        for line in _skips(grid):
+            err.print(line, style="yellow")
+        self.stage("Training", self._total)
+        self.bar.advance(self._task, 0)  # so that the time left counts from now
+
+    def finished(self, name: str, record: RunRecord) -> None:
+        self._done += 1
+        self.bar.advance(self._task)
+        if record.status != "ok":
+            err.print(f"[{self._done}/{self._total}] {name} failed: {record.error}", style="red")
+        elif not err.is_terminal:
+            err.print(f"[{self._done}/{self._total}] {name} ({record.seconds:.1f} s)")
+
+
+def show_review(summary: dict[str, Any], report: Path) -> None:
+    metric, rows = summary["metric"], wording.leaderboard(summary, 15)
+    wanted = [f"{metric}:estimated"] * wording.has_estimate(summary) + [f"{metric}:true"]
+    keys = [metric, *(key for key in wanted if rows and key in rows[0]["metrics"])]
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    table.add_column("Run", overflow="fold")
+    for heading in (*(key.rpartition(":")[2] for key in keys), "Against baseline"):
+        table.add_column(heading, justify="right", no_wrap=True)
+    for row in rows:
+        lead = row["against_baseline"]
+        against = (
+            f"{wording.signed(lead['difference'])} ({wording.span(lead['interval'])})" if lead else "baseline"
+        )
+        values = (wording.number(row["metrics"][key]) for key in keys)
+        is_winner = row["role"] == "winner"
+        table.add_row(row["name"] + " *" * is_winner, *values, against, style="bold" if is_winner else None)
+    if rows:
+        out.width = out.width if out.is_terminal else 160
+        out.print(table, soft_wrap=False)
+        out.print(f"{metric}: {wording.conventions(summary)}.", style="dim")
+        if left_out := summary["query_counts"]["left_out"]:
+            out.print(f"{count(left_out, 'query')} left out, with nothing known to be relevant.", style="dim")
+    out.print(wording.headline(summary), style="bold")
+    if summary["verdict"]:
+        out.print(wording.difference(summary) + ".")
+    for flag in summary["flags"]:
+        out.print(f"  {flag['code']} ({flag['severity']}): {flag['message']}", style="yellow")
+    out.print(f"Report: {report}")
+
+
+def show_data(facts: dict[str, Any], roles: dict[str, str]) -> None:
+    by_role = defaultdict(list)
+    for column, role in roles.items():
+        by_role[role].append(column)
+    lengths, grades = facts["list_length"], facts["grades"]
+    lines = [
+        f"Data: {facts['source'] or 'the built-in collection'}",
+        f"  {count(facts['rows'], 'row')}, {count(facts['queries'], 'query')}, {count(facts['features'], 'feature')}",
+        f"  List length: {lengths['min']} to {lengths['max']}, median {lengths['median']:g}",
+        f"  Judged: {facts['judged_share']:.1%} of rows",
+        "  Grades: "
+        + (
+            ", ".join(f"{grade}: {rows:,}" for grade, rows in grades.items())
+            if grades
+            else "from {:g} to {:g}".format(*facts["label_range"])
+        ),
+        f"  Queries with nothing relevant: {facts['empty_queries']:,}; unresolved: {facts['unresolved_queries']:,}",
+        *(f"  {note}" for note in facts["notes"]),
+        "Columns:",
+        *(f"  {role}: {some(columns, 60)}" for role, columns in by_role.items()),
+    ]
+    out.print("\n".join(lines))
+
+
+def show_plan(
+    split: str, sizes: Sequence[Sequence[int]], leaks: Sequence[str], grid: Grid, names: Sequence[str]
+) -> None:
+    out.print(f"Split: {split}")
+    for number, (train, valid, test) in enumerate(sizes, start=1):
+        out.print(f"  Fold {number}: {train:,} queries train, {valid:,} validate, {test:,} test")
+    for leak in leaks:
+        out.print(f"leakage: {leak}", style="yellow")
+    out.print("\n".join([_plan_line(grid) + ":", *(f"  {name}" for name in names), *_skips(grid)]))
+
+
+def _plan_line(grid: Grid) -> str:
+    return f"{count(len(grid.requests), 'cell')}, {len(grid.cells)} distinct"
+
+
+def _skips(grid: Grid) -> list[str]:
+    reasons = defaultdict(list)
+    for request in (request for request in grid.requests if request.skipped):
+        reasons[request.skipped].append(request.label)
+    return [f"Skipped {some(labels, 3)}: {reason}" for reason, labels in reasons.items()]

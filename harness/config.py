@@ -1,0 +1,237 @@
+"""The typed, frozen settings. `conf/config.yaml` describes each key."""
+
+from collections.abc import Mapping
+from dataclasses import field, fields, is_dataclass, replace
+from functools import cache
+from typing import Annotated, Any, Literal, TypeVar, get_args
+
+from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic.dataclasses import dataclass
+
+from harness.errors import ConfigError, suggest
+
+Settings = TypeVar("Settings")
+STRICT = ConfigDict(extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False, defer_build=True)
+
+Count = Annotated[int, Field(ge=1)]
+Seed = Annotated[int, Field(ge=0, lt=2**31)]
+Positive = Annotated[float, Field(gt=0)]
+Share = Annotated[float, Field(gt=0, le=1)]
+Chance = Annotated[float, Field(gt=0, lt=1)]
+_one_or_many = BeforeValidator(lambda value: [value] if isinstance(value, str | int) else value)
+Names = Annotated[tuple[str, ...], _one_or_many]
+Gain = Literal["exponential", "linear"] | tuple[Annotated[float, Field(ge=0)], ...]
+Ties = Literal["skip", "soft", "random"]
+Weighting = Literal["query", "none"]
+ScoreTies = Literal["expected", "worst", "best", "input", "docid"]
+Empty = Literal["skip", "zero", "one"]
+FlagCode = Literal[
+    "leakage", "verdict_flips", "pool_bias", "imitation", "low_coverage",
+    "tied_scores", "underpowered", "surrogate_gap", "tie_waste", "query_dominance",
+]  # fmt: skip
+
+
+@dataclass(frozen=True, config=STRICT)
+class Columns:
+    query: str | None = None
+    doc: str | None = None
+    label: Names | None = None
+    fold: str | None = None
+    weight: str | None = None
+    group: str | None = None
+    time: str | None = None
+    segment: str | None = None
+
+
+@dataclass(frozen=True, config=STRICT)
+class Depth:
+    depth: Count | None = None
+
+
+@dataclass(frozen=True, config=STRICT)
+class Simulator:
+    queries: Annotated[int, Field(ge=10, le=1_000_000)] = 400
+    seed: Seed = 0
+
+
+@dataclass(frozen=True, config=STRICT)
+class DataConfig:
+    path: str | None = None
+    judgments: str | None = None
+    columns: Columns = field(default_factory=Columns)
+    incumbent: str | None = None
+    features: Names | None = None
+    categorical: Names = ()
+    grades: dict[str, float | None] | None = None
+    duplicates: Literal["mean", "median", "max", "min", "majority", "latest"] | None = None
+    negative: Literal["auto", "unjudged", "junk"] = "auto"
+    pool: Depth = field(default_factory=Depth)
+    candidates: Depth = field(default_factory=Depth)
+    simulator: Simulator = field(default_factory=Simulator)
+
+
+@dataclass(frozen=True, config=STRICT)
+class SplitConfig:
+    folds: Annotated[int, Field(ge=1, le=100)] | None = None
+    seed: Seed = 0
+
+
+@dataclass(frozen=True, config=STRICT)
+class RankerConfig:
+    name: Literal["lightgbm", "xgboost", "linear"] = "lightgbm"
+    recipe: Literal["robust", "stock"] = "robust"
+    rounds: Count | Literal["auto"] = "auto"
+    learning_rate: Positive | Literal["auto"] = "auto"
+    leaves: Annotated[int, Field(ge=2, le=131_072)] | Literal["auto"] = "auto"
+    patience: Count | Literal["auto"] | None = "auto"
+    params: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, config=STRICT)
+class ObjectiveConfig:
+    name: str = "lambdarank"
+    target: str | None = None
+    settings: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, config=STRICT)
+class UnjudgedConfig:
+    name: Literal["negative", "exclude", "downweight", "impute"] = "exclude"
+    weight: Share | None = None
+
+
+@dataclass(frozen=True, config=STRICT)
+class PairsConfig:
+    name: str = "auto"
+    k: Count | None = None
+    partners: Count | None = None
+    budget: Count | None = None
+    unbiased: bool | None = None
+
+
+@dataclass(frozen=True, config=STRICT)
+class Conventions:
+    """What a metric's name leaves unsaid."""
+
+    gain: Gain = "exponential"
+    ties: ScoreTies = "expected"
+    empty: Empty = "skip"
+    relevant: Positive | None = None  # the lowest relevant grade; None for any grade above 0
+    map_divisor: Literal["relevant", "cutoff"] = "relevant"
+    top_grade: Positive | None = None  # ERR's scale; None for the highest grade judged
+    persistence: Chance = 0.8  # RBP's chance of reading on
+
+
+PRESETS: dict[str | None, dict[str, Any]] = {
+    None: {},
+    "trec": {"gain": "linear", "ties": "docid", "empty": "zero", "persistence": 0.9},
+    "lightgbm": {"ties": "input", "empty": "one", "map_divisor": "cutoff"},
+    "xgboost": {"ties": "input", "empty": "one", "map_divisor": "cutoff"},
+    "sklearn": {"gain": "linear", "empty": "zero"},
+}
+
+
+@dataclass(frozen=True, config=STRICT)
+class EvalConfig:
+    metric: str = "ndcg@10"
+    metrics: Names = ("ndcg@5", "map", "mrr")
+    preset: Literal["trec", "lightgbm", "xgboost", "sklearn"] | None = None
+    gain: Gain | None = None
+    ties: ScoreTies | None = None
+    empty: Empty | None = None
+    relevant: Positive | None = None
+    map_divisor: Literal["relevant", "cutoff"] | None = None
+    top_grade: Positive | None = None
+    persistence: Chance | None = None
+    min_effect: Positive = 0.01
+    confidence: Annotated[float, Field(ge=0.5, le=0.999)] = 0.95
+
+    @property
+    def conventions(self) -> Conventions:
+        """The preset's conventions, overruled by those that were set."""
+        given = {key.name: getattr(self, key.name) for key in fields(Conventions)}
+        return Conventions(**PRESETS[self.preset] | {k: v for k, v in given.items() if v is not None})
+
+
+@dataclass(frozen=True, config=STRICT)
+class JudgeConfig:
+    budget: Count | None = None
+    random_share: Share = 0.5
+    contributors: Names = ()
+    depth: Count | None = None
+
+
+@dataclass(frozen=True, config=STRICT)
+class TrackingConfig:
+    uri: str | None = None
+    experiment: str = "ltr-harness"
+
+
+@dataclass(frozen=True, config=STRICT)
+class Config:
+    name: Annotated[str, Field(pattern=r"^\w[\w .+@=()-]*$", max_length=100)] | None = None
+    seed: Seed = 0
+    data: DataConfig = field(default_factory=DataConfig)
+    split: SplitConfig = field(default_factory=SplitConfig)
+    ranker: RankerConfig = field(default_factory=RankerConfig)
+    objective: ObjectiveConfig = field(default_factory=ObjectiveConfig)
+    ties: Ties | Literal["auto"] = "auto"
+    unjudged: UnjudgedConfig = field(default_factory=UnjudgedConfig)
+    pairs: PairsConfig = field(default_factory=PairsConfig)
+    weighting: Weighting | Literal["auto"] = "auto"
+    gain: Gain = "exponential"
+    baseline: str | None = None
+    eval: EvalConfig = field(default_factory=EvalConfig)
+    judge: JudgeConfig = field(default_factory=JudgeConfig)
+    fail_on: Annotated[tuple[FlagCode, ...], _one_or_many] = ()
+    tracking: TrackingConfig = field(default_factory=TrackingConfig)
+
+    def shared(self) -> "Config":
+        """What all cells of a sweep must agree on: everything but the training choices."""
+        data = replace(self.data, features=None, candidates=Depth())
+        agreed = ("name", "split", "baseline", "eval", "judge", "fail_on", "tracking")
+        return Config(data=data, **{key: getattr(self, key) for key in agreed})
+
+
+_adapter = cache(TypeAdapter)
+
+
+def parse(kind: type[Settings], values: Mapping[str, Any], prefix: str = "") -> Settings:
+    """Typed settings from plain ones, or one message that names the key at fault."""
+    try:
+        parsed: Settings = _adapter(kind).validate_python(values)
+    except ValidationError as failure:
+        raise ConfigError(_explain(kind, failure, prefix)) from None
+    return parsed
+
+
+def plain(settings: Any) -> dict[str, Any]:
+    """Settings, or any dataclass, as JSON values."""
+    return dict(_adapter(type(settings)).dump_python(settings, mode="json"))
+
+
+def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested settings under dotted keys."""
+    flat: dict[str, Any] = {}
+    for key, value in values.items():
+        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {prefix + key: value}
+    return flat
+
+
+def _explain(kind: Any, failure: ValidationError, prefix: str) -> str:
+    first = failure.errors()[0]
+    path: list[str] = []
+    for part in map(str, first["loc"]):
+        if not is_dataclass(kind):
+            break
+        known = {key.name: key.type for key in fields(kind)}
+        path.append(part)
+        if part not in known:
+            return f"Unknown key {prefix}{'.'.join(path)}. {suggest(part, known)}"
+        kind = next(filter(is_dataclass, (known[part], *get_args(known[part]))), None)
+    key = prefix + ".".join(path)
+    if first["type"] == "string_pattern_mismatch":
+        return f"{key}={first['input']} must be fit to name a folder: use letters, digits, spaces and _.+-"
+    wanted = [e["msg"] for e in failure.errors() if e["loc"][: len(path)] == first["loc"][: len(path)]]
+    choices = dict.fromkeys(text.removeprefix("Input should be ").replace("tuple", "list") for text in wanted)
+    return f"{key}={first['input']} is not valid. It should be {' or '.join(choices)}."

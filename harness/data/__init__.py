@@ -1,0 +1,1 @@
+"""Files or the simulator become one validated, immutable `RankingData`."""

@@ -1,0 +1,180 @@
+"""Rows as they were read become `RankingData`: merged, joined to judgments, checked and ordered."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from harness.arrays import Array, descending, places
+from harness.config import DataConfig
+from harness.data.formats.text import MAX_QUERY_ROWS, where
+from harness.data.hashing import combine, hash_rows, hash_text, pair_keys
+from harness.data.labels import collapse
+from harness.data.ranking_data import RankingData, no_judgments
+from harness.data.reading import Sheet
+from harness.errors import ConfigError, DataError, count, some
+from harness.jit import kernel
+
+
+def assemble(
+    sheet: Sheet, judgments: pd.DataFrame | None, config: DataConfig, notes: list[str]
+) -> RankingData:
+    rows, features, outside = sheet.rows, sheet.features, no_judgments()
+    has_ids = "doc" in rows
+    if judgments is not None:
+        if not has_ids:
+            raise DataError(f"{config.path} has no document ids to join judgments on. Set data.columns.doc.")
+        rows = rows.assign(label=np.nan)
+    elif "label" not in rows:
+        raise DataError(
+            f"{rows['file'].iloc[0]} has no label column among {some(sheet.schema.roles, 10)}. "
+            "Set data.columns.label, or give a file of judgments as data.judgments."
+        )
+    rows = _separate_parts(rows)
+    if has_ids:
+        merged = collapse(rows, config, notes)
+        if len(merged) < len(rows):
+            _check_copies(rows, features)
+            features = features[merged.index]
+        rows = merged.reset_index(drop=True)
+    else:
+        rows = rows.assign(doc=number_docs(rows))
+    if judgments is not None:
+        rows, outside = join_judgments(rows, judgments, notes)
+    _check(rows)
+    if bounded := clip_infinite(features):
+        notes.append(f"{count(bounded, 'infinite feature value')} read as the largest finite one.")
+    order = _label_free_order(rows, features, has_ids)
+    _permute(features, order)
+    rows = rows.drop(columns=["file", "line"]).assign(position=np.arange(len(rows))).iloc[order]
+    schema = replace(sheet.schema, notes=tuple(notes))
+    return RankingData(features, rows.reset_index(drop=True), schema, outside)
+
+
+def number_docs(rows: pd.DataFrame) -> pd.Series:
+    """Where the input has no ids, a document's id is its place in its query, from 1."""
+    return (rows.groupby("query", sort=False).cumcount() + 1).astype("str")
+
+
+def clip_infinite(features: Array) -> int:
+    """Trees need only the order of values, and XGBoost refuses infinity."""
+    clipped, largest = 0, np.finfo(np.float32).max
+    for block in np.array_split(features, features.size // 500_000 + 1):
+        if found := np.count_nonzero(np.isinf(block)):
+            np.clip(block, -largest, largest, out=block)
+            clipped += int(found)
+    return clipped
+
+
+def join_judgments(
+    rows: pd.DataFrame, judgments: pd.DataFrame, notes: list[str]
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The rows with their labels, and the judgments of their queries that match no row."""
+    judgments = judgments[judgments["label"].notna()]
+    given = rows.assign(query=rows.get("source_query", rows["query"]))
+    match = pd.Index(pair_keys(judgments)).get_indexer(pair_keys(given))
+    if (match < 0).all():
+        shown = [some(map(repr, zip(t["query"][:3], t["doc"][:3], strict=True))) for t in (judgments, given)]
+        raise DataError(
+            f"No judgment matches a candidate. The judgments have (query, doc) {shown[0] or 'nothing'}; "
+            f"the candidates have {shown[1]}. Make the ids alike: they are compared as text."
+        )
+    matched = np.zeros(len(judgments), bool)
+    matched[match[match >= 0]] = True
+    outside = judgments[~matched & judgments["query"].isin(rows["query"].unique())]
+    notes.append(
+        f"{matched.mean():.1%} of {count(len(judgments), 'judgment')} match a candidate; {len(outside):,} "
+        f"more count in the ideal lists, and {(~matched).sum() - len(outside):,} are for other queries."
+    )
+    labels = np.where(match >= 0, judgments["label"].to_numpy()[match], np.nan)
+    return rows.assign(label=labels), outside.sort_values(["query", "doc"], ignore_index=True)
+
+
+def hide_outside_pool(data: RankingData, depth: int) -> RankingData:
+    """Keep only the labels of the incumbent's top documents, and the rest as hidden truth."""
+    pooled = incumbent_ranks(data, "data.pool.depth") < depth
+    truth = data.rows.get("truth", data.rows["label"])
+    rows = data.rows.assign(label=data.rows["label"].where(pooled), truth=truth)
+    outside = data.outside.assign(label=np.nan, truth=data.outside["label"])
+    note = f"Labels outside the incumbent's top {depth} are hidden; only `:true` figures use them."
+    return RankingData(data.features, rows, replace(data.schema, notes=(*data.schema.notes, note)), outside)
+
+
+def incumbent_scores(data: RankingData) -> Array:
+    """A row that the incumbent did not score goes last."""
+    return np.nan_to_num(data.column("incumbent"), nan=-np.inf, posinf=np.inf, neginf=-np.inf)
+
+
+def incumbent_ranks(data: RankingData, needed_by: str) -> Array:
+    """Each row's rank under the incumbent, from 0."""
+    if not data.has("incumbent"):
+        raise ConfigError(f"{needed_by} needs the production score. Set data.incumbent to its column.")
+    ranks = np.empty(len(data), np.int64)
+    ranks[descending(incumbent_scores(data), data.offsets)] = places(data.offsets)
+    return ranks
+
+
+def _separate_parts(rows: pd.DataFrame) -> pd.DataFrame:
+    """A query id that occurs in two given parts is a query in each. The leakage audit reports it."""
+    if "fold" not in rows:
+        return rows
+    pairs = rows[["query", "fold"]].drop_duplicates()
+    shared = rows["query"].isin(pairs["query"][pairs["query"].duplicated()])
+    if not shared.any():
+        return rows
+    renamed = rows["query"].mask(shared, rows["query"] + "@" + rows["fold"])
+    return rows.assign(source_query=rows["query"], query=renamed)
+
+
+def _check_copies(rows: pd.DataFrame, features: Array) -> None:
+    copies = rows.assign(key=pair_keys(rows), content=hash_rows(features)).drop_duplicates(["key", "content"])
+    if (again := copies["key"].duplicated()).any():
+        clash = copies[copies["key"] == copies["key"][again].iloc[0]]
+        raise DataError(
+            f"{where(clash)}: query {clash['query'].iloc[0]!r} lists document {clash['doc'].iloc[0]!r} "
+            "with different features. Keep one row; if these are separate searches, give each its own "
+            "query id and keep them together with data.columns.group."
+        )
+
+
+def _check(rows: pd.DataFrame) -> None:
+    if rows["label"].isna().all():
+        raise DataError(f"{rows['file'].iloc[0]} has no judged row. Fill in labels, or set data.judgments.")
+    sizes = rows["query"].value_counts()
+    if sizes.iloc[0] > MAX_QUERY_ROWS:
+        raise DataError(
+            f"Query {sizes.index[0]!r} has {sizes.iloc[0]:,} rows, past the limit of {MAX_QUERY_ROWS:,}. "
+            "Check data.columns.query, or keep each query's top candidates."
+        )
+    for role in {"group", "segment"} & set(rows):
+        values = rows.drop_duplicates(["query", role])
+        if (again := values["query"].duplicated()).any():
+            clash = values[values["query"] == values["query"][again].iloc[0]]
+            raise DataError(
+                f"{where(clash)}: query {clash['query'].iloc[0]!r} has more than one {role}. Keep one."
+            )
+
+
+def _label_free_order(rows: pd.DataFrame, features: Array, has_ids: bool) -> Array:
+    queries = hash_text(rows["query"])
+    within = combine(queries, hash_text(rows["doc"]) if has_ids else hash_rows(features))
+    if has_ids:
+        return np.lexsort((within, queries))
+    # Rows that differ in nothing but the label get an order that favours no grade and ignores the file's.
+    twins = combine(within, rows["label"].fillna(-1).to_numpy().view(np.uint64))
+    return np.lexsort((twins, within, queries))
+
+
+@kernel
+def _permute(features: Array, order: Array) -> None:
+    """`features[order]` in place, as a copy would double the peak memory."""
+    done = np.zeros(len(order), np.bool_)
+    for start in range(len(order)):
+        row = start
+        while not done[row]:
+            done[row] = True
+            if order[row] != start:
+                here, there = features[row], features[order[row]]
+                for column in range(len(here)):
+                    here[column], there[column] = there[column], here[column]
+                row = order[row]

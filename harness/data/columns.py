@@ -1,0 +1,198 @@
+"""The role of each column of a table. Nothing but plain numbers becomes a feature unasked."""
+
+import re
+from collections.abc import Collection, Iterable, Sequence
+from fnmatch import fnmatchcase
+
+import numpy as np
+import pandas as pd
+
+from harness.arrays import Array
+from harness.config import DataConfig
+from harness.data.formats.text import where
+from harness.data.formats.values import as_numbers, as_text, as_times, try_numbers
+from harness.data.ranking_data import Schema
+from harness.errors import ConfigError, DataError, some, suggest
+
+# Usual names for each role. An earlier group wins; two names from one group are ambiguous.
+SPELLINGS = {
+    "query": ["qid queryid topicid searchid srchid", "query topic", "querytext keywords searchterm"],
+    "doc": ["docid documentid docno doc document", "itemid productid passageid corpusid", "item sku pid"],
+    "label": ["label grade relevance rel judgment judgement relevancelabel", "finalrating", "rating"],
+    "fold": ["fold", "split"],
+    "incumbent": ["incumbent"],
+    "text": ["querytext keywords searchterm", "query"],
+}
+_ID_NAME = re.compile(
+    r"(?i:(^|[\W_])(id|uid|uuid|guid|sku)$|^(index|row|line|unnamed.*|__index.*)$)|[a-z]I[dD]$"
+)
+_RATER_NAME = re.compile(
+    r"(?i)^(rater|judge|assessor|annotator|agent)[\W_]*\d+([\W_]*(rating|label|grade))?$"
+)
+_DATE_NAME = re.compile(r"(?i)(^|[\W_])(date|datetime|timestamp)$|_at$|^(time|ts)$")
+_DECORATED_NUMBER = "[-+($€£ ]*[0-9][0-9,.' \xa0\u202f]*[%€)]?"
+
+
+def simplify(name: str) -> str:
+    """A name without its letter case, spaces and punctuation."""
+    return re.sub(r"[\W_]", "", name).casefold()
+
+
+def find(name: str, among: Collection[str]) -> str | None:
+    """The column that a user means by a name or by a LETOR feature number."""
+    if name in among:
+        return name
+    wanted = (simplify(name), f"f{name}")
+    return next((column for column in among if simplify(column) in wanted), None)
+
+
+def require(name: str, among: Collection[str], key: str) -> str:
+    if (column := find(name, among)) is None:
+        raise ConfigError(f"{key} names {name!r}, and the data has no such column. {suggest(name, among)}")
+    return column
+
+
+def could_be(name: str, roles: Iterable[str], config: DataConfig) -> bool:
+    """Whether a column may play one of the roles."""
+    for role in roles:
+        given = getattr(config.columns, role, None)
+        if simplify(name) in ([simplify(given)] if given else " ".join(SPELLINGS.get(role, [])).split()):
+            return True
+    return False
+
+
+def assign_roles(
+    names: Sequence[str], config: DataConfig, source: object, wanted: Collection[str] = SPELLINGS
+) -> dict[str, list[str]]:
+    """The columns of each role: one each, except that several raters may each have a label column."""
+    roles: dict[str, list[str]] = {}
+    for role, given in (vars(config.columns) | {"incumbent": config.incumbent}).items():
+        if given:
+            key = "data.incumbent" if role == "incumbent" else f"data.columns.{role}"
+            roles[role] = [
+                require(name, names, key) for name in ([given] if isinstance(given, str) else given)
+            ]
+    for role in (role for role in SPELLINGS if role in wanted):
+        taken = {
+            name for key, columns in roles.items() for name in columns if key not in ("group", "segment")
+        }
+        for group in SPELLINGS[role]:
+            found = [name for name in names if simplify(name) in group.split() and name not in taken]
+            if len(found) > 1 and role not in roles and role != "text":
+                raise DataError(f"{source}: {some(found)} could each be the {role}. Set data.columns.{role}.")
+            if found:
+                roles.setdefault(role, found[:1])
+    if "query" not in roles:
+        raise DataError(f"{source} has no query column among {some(names, 10)}. Set data.columns.query.")
+    if "text" in roles and could_be(roles["query"][0], ["text"], config):
+        del roles["text"]
+    return roles
+
+
+def role_values(frame: pd.DataFrame, origin: pd.DataFrame, roles: dict[str, list[str]]) -> pd.DataFrame:
+    """The columns that have a role, under the role's name, beside each row's file and line."""
+    rows = origin.copy()
+    for role, (name, *_) in roles.items():
+        if role in ("incumbent", "weight"):
+            rows[role] = as_numbers(frame[name], origin, f"column {name!r}")
+        elif role == "time":
+            rows[role] = as_times(frame[name], origin, name)
+        elif role != "label":
+            rows[role] = as_text(frame[name])
+        if role in ("query", "doc", "fold", "weight", "time") and (empty := rows[role].isna()).any():
+            raise DataError(
+                f"{where(rows[empty].head(1))}: column {name!r} is empty. Fill it or drop the row."
+            )
+    if "weight" in rows and (bad := (rows["weight"] < 0) | np.isinf(rows["weight"])).any():
+        raise DataError(f"{where(rows[bad].head(1))}: a weight must be finite and at least 0.")
+    return rows
+
+
+def read_features(
+    frame: pd.DataFrame, origin: pd.DataFrame, roles: dict[str, list[str]], config: DataConfig
+) -> tuple[Array, Schema]:
+    """The feature matrix, and what each column was taken for."""
+    described = {name: role for role, names in reversed(roles.items()) for name in names}
+    categorical = {require(name, list(frame), "data.categorical") for name in config.categorical}
+    patterns = config.features or ()
+    asked = categorical | {find(name, list(frame)) for name in patterns if not name.startswith("-")}
+    dropped = {name for name in frame for rule in patterns if rule[:1] == "-" and _matches(rule[1:], name)}
+    columns, categories, on_request = {}, {}, []
+    for name in frame:
+        if described.get(name) == "label":
+            if name in asked:
+                raise ConfigError(f"Column {name!r} is the label, so it cannot be a feature.")
+            continue
+        kind = described.get(name) or _kind(frame[name], name)
+        if kind == "feature" and name in dropped and try_numbers(frame[name])[1].any():
+            kind = "text"
+        if kind != "feature" and name not in asked:
+            described.setdefault(name, f"not used ({kind})")
+            continue
+        if name in categorical or (kind != "feature" and try_numbers(frame[name])[1].any()):
+            codes, levels = pd.factorize(as_text(frame[name]), sort=True)
+            columns[name], categories[name] = np.where(codes < 0, np.nan, codes), list(levels)
+        elif frame[name].dtype in (np.float32, np.float64, np.int64):
+            columns[name] = frame[name].to_numpy()
+        else:
+            cure = f"Mend it or leave it empty, or drop the column with data.features=[-{name}]."
+            columns[name] = as_numbers(frame[name], origin, f"column {name!r}", cure).to_numpy()
+        if kind != "feature" and name not in categorical:
+            on_request.append(name)
+        use = "categorical feature" if name in categories else "feature"
+        described[name] = f"{described[name]} and {use}" if name in described else use
+    incumbent = roles["incumbent"][0] if "incumbent" in roles else None
+    schema = Schema(
+        tuple(columns), categories, tuple(on_request), {n: described[n] for n in frame}, incumbent
+    )
+    return _stack(list(columns.values()), len(frame)), schema
+
+
+def select_features(schema: Schema, patterns: Sequence[str] | None) -> tuple[str, ...]:
+    """The features that `data.features` chooses: names or globs to keep, and with `-` in front to drop."""
+    usual = [name for name in schema.features if name not in schema.on_request]
+    chosen = set() if any(not rule.startswith("-") for rule in patterns or ()) else set(usual)
+    for rule in sorted(patterns or (), key=lambda rule: rule.startswith("-")):
+        pattern = rule.removeprefix("-")
+        exact = find(pattern, [*schema.features, *schema.roles])
+        matched = {exact} if exact and "*" not in pattern else {n for n in usual if _matches(pattern, n)}
+        if not matched:
+            raise ConfigError(f"data.features: no column matches {pattern!r}. {suggest(pattern, usual)}")
+        chosen = chosen - matched if rule.startswith("-") else chosen | matched
+    return tuple(name for name in schema.features if name in chosen)
+
+
+def _matches(pattern: str, name: str) -> bool:
+    return fnmatchcase(name.casefold(), pattern.casefold()) or (
+        "*" not in pattern and bool(find(pattern, [name]))
+    )
+
+
+def _kind(cells: pd.Series, name: str) -> str:
+    if _ID_NAME.search(name) or simplify(name) in " ".join(SPELLINGS["query"] + SPELLINGS["doc"]).split():
+        return "id"
+    if _RATER_NAME.search(name):
+        return "a rater's label"
+    if _DATE_NAME.search(name) or cells.dtype.kind in "mM":
+        return "date"
+    if pd.api.types.is_numeric_dtype(cells):
+        return "feature" if cells.notna().any() else "empty"
+    # Mostly numbers: a feature with a damaged cell, which must not be dropped in silence.
+    filled = as_text(cells).dropna()
+    sample = filled.iloc[:: len(filled) // 2000 + 1]
+    numbers, bad = try_numbers(sample)
+    is_date = sample.str.match(r"\d{1,4}[./-]\d{1,2}[./-]\d{2,4}\b")
+    decorated = sample.str.fullmatch(_DECORATED_NUMBER)
+    if len(sample) and is_date.mean() > 0.5:
+        return "date"
+    numeric = numbers.notna() | decorated
+    return "feature" if numeric.sum() > (bad & ~decorated).sum() else "text" if len(sample) else "empty"
+
+
+def _stack(columns: list[Array], rows: int) -> Array:
+    features = np.empty((rows, len(columns)), np.float32)
+    with np.errstate(over="ignore"):
+        for start in range(0, rows, 4096):  # a block at a time stays in the processor's cache
+            for place, column in enumerate(columns):
+                features[start : start + 4096, place] = column[start : start + 4096]
+    return features

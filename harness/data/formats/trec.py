@@ -1,0 +1,57 @@
+"""TREC qrels (`query 0 doc grade`) and runs (`query Q0 doc rank score tag`)."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from harness.data.formats.text import located, opened, where
+from harness.data.formats.values import as_numbers
+from harness.errors import DataError
+
+
+def read_qrels(path: Path) -> pd.DataFrame:
+    layout = "query 0 doc grade"
+    rows = _fields(path, {"query": 0, "doc": 2, "label": 3}, layout)
+    if (rows["fields"] > 5).all():
+        raise DataError(f"{path} looks like a run. Judgments have the fields `{layout}`, and come first.")
+    return rows.drop(columns="fields")
+
+
+def read_run(path: Path) -> pd.DataFrame:
+    """Query, document and score. The rank field is ignored, as trec_eval ignores it."""
+    rows = _fields(path, {"query": 0, "doc": 2, "score": 4}, "query Q0 doc rank score tag")
+    rows["score"] = as_numbers(rows["score"], rows, "the score")
+    if len(unscored := rows[rows["score"].isna()]):
+        raise DataError(f"{where(unscored.head(1))}: the score is not a number.")
+    return rows.drop(columns="fields")
+
+
+def format_run(ranked: pd.DataFrame, tag: str) -> str:
+    """Rows with `query`, `doc`, `rank` and `score` as the text of a run."""
+    for column in ("query", "doc"):
+        if len(spaced := ranked[column][ranked[column].str.contains(r"\s")]):
+            raise DataError(
+                f"A TREC run cannot hold the {column} id {spaced.iloc[0]!r}. Write a .csv instead."
+            )
+    tag = "_".join(tag.split())
+    rows = zip(*(ranked[name].tolist() for name in ("query", "doc", "rank", "score")), strict=True)
+    return "".join(f"{query} Q0 {doc} {rank} {score!r} {tag}\n" for query, doc, rank, score in rows)
+
+
+def _fields(path: Path, wanted: dict[str, int], layout: str) -> pd.DataFrame:
+    with opened(path) as file:
+        text = file.read().decode("utf-8-sig")
+    lines = pc.ascii_trim_whitespace(pa.array(text.splitlines(), pa.large_string()))
+    has_data = pc.invert(pc.or_(pc.equal(lines, ""), pc.starts_with(lines, "#")))
+    numbers = np.flatnonzero(has_data) + 1
+    if not len(numbers):
+        raise DataError(f"{path} has no rows.")
+    fields = pc.ascii_split_whitespace(lines.filter(has_data))
+    counts = pc.list_value_length(fields).to_numpy()
+    if len(short := numbers[counts <= max(wanted.values())]):
+        raise DataError(f"{path}, line {short[0]}: too few fields. Each line should be `{layout}`.")
+    table = pa.table({name: pc.list_element(fields, place) for name, place in wanted.items()})
+    return located(table.to_pandas().assign(fields=counts), path, numbers)

@@ -1,0 +1,46 @@
+"""Stable hashes of ids and feature rows. They order rows and assign folds, so they must never change."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from harness.arrays import Array, scramble
+from harness.jit import kernel
+
+
+def hash_text(texts: Any) -> Array:
+    """A uint64 for each value's text."""
+    column = pa.chunked_array(pa.array(pd.Series(texts).astype("str"), pa.large_string())).combine_chunks()
+    _, bounds, content = column.buffers()
+    offsets = np.frombuffer(bounds, np.int64)[column.offset : column.offset + len(column) + 1]
+    return _hash_slices(np.frombuffer(bytes(content or b""), np.uint8), offsets.copy())
+
+
+def hash_rows(features: Array) -> Array:
+    """A uint64 for each row of a float32 matrix."""
+    words = np.ascontiguousarray(features).reshape(-1).view(np.uint32)
+    words.setflags(write=False)
+    return _hash_slices(words, np.arange(len(features) + 1) * features.shape[1])
+
+
+def combine(first: Array, second: Array) -> Array:
+    return np.asarray(scramble(scramble(first) + second))
+
+
+def pair_keys(table: pd.DataFrame) -> Array:
+    """A uint64 for each row's query and document."""
+    return combine(hash_text(table["query"]), hash_text(table["doc"]))
+
+
+@kernel
+def _hash_slices(content: Array, offsets: Array) -> Array:
+    hashes = np.empty(len(offsets) - 1, np.uint64)
+    for item in range(len(hashes)):
+        state = np.uint64(0xCBF29CE484222325)
+        for word in content[offsets[item] : offsets[item + 1]]:
+            state = (state ^ np.uint64(word)) * np.uint64(0x9E3779B97F4A7C15)
+            state ^= state >> np.uint64(32)
+        hashes[item] = scramble(state)
+    return hashes

@@ -1,0 +1,92 @@
+"""Cells become grades, and several judgments of one pair become one."""
+
+import numpy as np
+import pandas as pd
+
+from harness.config import DataConfig
+from harness.data.formats.text import where
+from harness.data.formats.values import as_numbers, as_text
+from harness.data.hashing import pair_keys
+from harness.errors import DataError, count
+
+
+def as_labels(cells: pd.Series, rows: pd.DataFrame, config: DataConfig, notes: list[str]) -> pd.Series:
+    """Grades, with NaN for unjudged."""
+    if config.grades:
+        mapping = {name.casefold(): str(grade) for name, grade in config.grades.items()}
+        cells = as_text(cells).str.casefold().replace(mapping)
+    cure = "Map named grades to numbers, as in data.grades='{bad:0,good:1}'."
+    labels = as_numbers(cells, rows, "the label", cure)
+    if (endless := np.isinf(labels)).any():
+        raise DataError(f"{where(rows[endless].head(1))}: the label is infinite. Give it a grade.")
+    negative = labels < 0
+    if config.negative == "auto" and (odd := negative & (labels % 1 != 0)).any():
+        raise DataError(
+            f"{where(rows[odd].head(1))}: the label {labels[odd].iloc[0]:g} is below 0. Shift the labels so "
+            "that the worst is 0, or set data.negative=junk or data.negative=unjudged."
+        )
+    unjudged = labels == -1 if config.negative == "auto" else negative & (config.negative == "unjudged")
+    for chosen, reading in ((unjudged, "unjudged"), (negative & ~unjudged, "junk, at grade 0")):
+        if chosen.any():
+            values = ", ".join(f"{value:g}" for value in sorted(labels[chosen].unique())[-3:])
+            notes.append(f"{count(chosen.sum(), 'label')} of {values} read as {reading} (see data.negative).")
+    return labels.clip(lower=0).mask(unjudged) + 0.0
+
+
+def merge_judgments(votes: pd.DataFrame, keys: pd.Series, config: DataConfig, notes: list[str]) -> pd.Series:
+    """One grade for each key, from all its votes. Unequal votes need the rule in `data.duplicates`."""
+    votes = votes.assign(key=keys)[votes["label"].notna()]
+    repeated = votes["key"].duplicated(keep=False)
+    single, votes = votes[~repeated].set_index("key")["label"], votes[repeated]
+    if not len(votes):
+        return single
+    grouped = votes.groupby("key", sort=False)["label"]
+    disputed = grouped.transform("min") != grouped.transform("max")
+    rule = config.duplicates
+    if not disputed.any():
+        notes.append(f"{count(grouped.ngroups, 'pair')} judged more than once with equal grades: collapsed.")
+        return pd.concat([single, grouped.first()])
+    if rule is None:
+        clash = votes[votes["key"] == votes["key"][disputed].iloc[0]]
+        doc = f", document {clash['doc'].iloc[0]!r}" if "doc" in clash else ""
+        raise DataError(
+            f"{where(clash)}: query {clash['query'].iloc[0]!r}{doc} has the grades "
+            f"{', '.join(f'{grade:g}' for grade in clash['label'][:4])}. "
+            "Set data.duplicates to mean, median, max, min, majority or latest."
+        )
+    tally = votes.groupby(["key", "label"]).size()
+    notes.append(
+        f"{count(grouped.ngroups, 'pair')} judged more than once, merged by {rule}. {_agreement(tally)}"
+    )
+    if rule == "majority":  # a draw goes to the lowest of the leading grades
+        merged = (
+            tally.sort_values(ascending=False, kind="stable").reset_index().groupby("key")["label"].first()
+        )
+    elif rule == "latest":
+        in_order = votes.sort_values("time", kind="stable") if "time" in votes else votes
+        merged = in_order.groupby("key")["label"].last()
+    else:
+        merged = grouped.agg(rule)
+    return pd.concat([single, merged])
+
+
+def collapse(votes: pd.DataFrame, config: DataConfig, notes: list[str]) -> pd.DataFrame:
+    """The first row of each query and document, with the merged grade."""
+    keys = pd.Series(pair_keys(votes), index=votes.index)
+    first = ~keys.duplicated()
+    if first.all():
+        return votes
+    return votes[first].assign(label=keys[first].map(merge_judgments(votes, keys, config, notes)))
+
+
+def _agreement(tally: pd.Series) -> str:
+    """Exact agreement between two raters of a pair, and Krippendorff's interval α."""
+    grades = tally.index.get_level_values("label").to_numpy()
+    sums = pd.DataFrame(
+        {"n": tally, "x": tally * grades, "xx": tally * grades**2, "same": tally * (tally - 1)}
+    )
+    pair, total = sums.groupby("key").sum(), sums.sum()
+    within = ((pair["n"] * pair["xx"] - pair["x"] ** 2) / (pair["n"] - 1)).sum()
+    overall = (total["n"] * total["xx"] - total["x"] ** 2) / (total["n"] - 1)
+    exact = total["same"] / (pair["n"] * (pair["n"] - 1)).sum()
+    return f"Raters agree exactly {exact:.0%} of the time; Krippendorff's α is {1 - within / overall:.3f}."

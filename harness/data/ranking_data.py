@@ -1,0 +1,141 @@
+"""The one shape that all data takes."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import xxhash
+
+from harness.arrays import Array, run_offsets
+from harness.files import digest, read_versioned, staged, write_json
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Schema:
+    """What was understood of the input."""
+
+    features: tuple[str, ...] = ()
+    categories: dict[str, list[str]] = field(default_factory=dict)  # a category's code is its place
+    on_request: tuple[str, ...] = ()  # features that a model gets only if data.features names them
+    roles: dict[str, str] = field(default_factory=dict)  # of each column in the input
+    incumbent: str | None = None
+    notes: tuple[str, ...] = ()
+
+
+def no_judgments() -> pd.DataFrame:
+    text = pd.Series(dtype="str")
+    return pd.DataFrame({"query": text, "doc": text, "label": pd.Series(dtype=float)})
+
+
+@dataclass(frozen=True, eq=False)
+class RankingData:
+    """Candidate documents, grouped by query, in an order that owes nothing to their labels.
+
+    `rows` always has `query`, `doc`, `label` (NaN for unjudged) and `position` (the row's place in
+    the input). It may have `incumbent`, `truth`, `weight`, `fold`, `group`, `time`, `segment`, `text`
+    (the query's words) and `source_query` (the id as given, where two parts share it).
+    `outside` holds judged documents that are not candidates; they count in ideal lists.
+    """
+
+    features: Array
+    rows: pd.DataFrame
+    schema: Schema
+    outside: pd.DataFrame = field(default_factory=no_judgments)
+
+    def __post_init__(self) -> None:
+        self.features.setflags(write=False)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __repr__(self) -> str:
+        shape = f"{len(self):,} rows, {len(self.query_ids):,} queries, {len(self.feature_names)} features"
+        return f"RankingData({shape})"
+
+    @property
+    def feature_names(self) -> tuple[str, ...]:
+        return self.schema.features
+
+    @property
+    def labels(self) -> Array:
+        return self.column("label")
+
+    @property
+    def queries(self) -> Array:
+        return self.column("query")
+
+    @property
+    def docs(self) -> Array:
+        return self.column("doc")
+
+    @cached_property
+    def offsets(self) -> Array:
+        return run_offsets(self.rows["query"].array)
+
+    @cached_property
+    def query_ids(self) -> Array:
+        return self.by_query("query")
+
+    def has(self, name: str) -> bool:
+        return name in self.rows
+
+    def column(self, name: str) -> Array:
+        values: Array = self.rows[name].to_numpy()
+        values.setflags(write=False)
+        return values
+
+    def by_query(self, name: str) -> Array:
+        """A column's value for each query."""
+        return np.asarray(self.rows[name].iloc[self.offsets[:-1]].to_numpy())
+
+    def take(self, rows: Array | slice, features: tuple[str, ...]) -> Array:
+        """A matrix of some rows and features."""
+        if features == self.feature_names:
+            return self.features[rows]
+        columns = [self.feature_names.index(name) for name in features]
+        return self.features[np.ix_(np.arange(len(self))[rows], columns)]
+
+    def to_frame(self) -> pd.DataFrame:
+        """One table of ids, labels and features, which `harness.load` reads back."""
+        features = pd.DataFrame(self.features, columns=list(self.feature_names))
+        for name, levels in self.schema.categories.items():
+            features[name] = pd.Categorical.from_codes(features[name].fillna(-1).astype(int), levels)
+        roles = ["query", "doc", "label", "incumbent", "fold", "weight", "group", "time", "segment"]
+        given = [name for name in roles if self.has(name) and name not in features]
+        return pd.concat([self.rows[given], features], axis=1)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Equal for equal content."""
+        state = xxhash.xxh3_128(np.ascontiguousarray(self.features).reshape(-1).view(np.uint8).data)
+        for table in (self.rows, self.outside):
+            state.update(pd.util.hash_pandas_object(table, index=False).to_numpy().tobytes())
+        return digest(state.hexdigest(), list(self.rows), vars(self.schema))
+
+    def save(self, store: Path) -> Path:
+        """Keep a snapshot under the fingerprint, unless the store has it already."""
+        folder = store / self.fingerprint
+        if not folder.exists():
+            with staged(folder) as draft:
+                draft.mkdir()
+                np.save(draft / "features.npy", self.features)
+                self.rows.to_parquet(draft / "rows.parquet", index=False)
+                self.outside.to_parquet(draft / "outside.parquet", index=False)
+                write_json(draft / "schema.json", {"format": FORMAT, **vars(self.schema)})
+        return folder
+
+    @classmethod
+    def open(cls, folder: Path) -> "RankingData":
+        """A snapshot, with its features memory-mapped so that processes share them."""
+        stored = read_versioned(folder / "schema.json", FORMAT)
+        del stored["format"]
+        schema = Schema(**{key: tuple(v) if isinstance(v, list) else v for key, v in stored.items()})
+        features = np.asarray(np.load(folder / "features.npy", mmap_mode="r"))
+        rows, outside = (pd.read_parquet(folder / f"{name}.parquet") for name in ("rows", "outside"))
+        data = cls(features, rows, schema, outside)
+        vars(data)["fingerprint"] = folder.name
+        return data

@@ -1,0 +1,77 @@
+"""Judgments and TREC runs become `RankingData` without features: a row for each document that any of them names."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from harness.arrays import Array
+from harness.config import DataConfig
+from harness.data.formats.text import where
+from harness.data.formats.trec import read_run
+from harness.data.hashing import hash_text, pair_keys
+from harness.data.ranking_data import RankingData, Schema
+from harness.data.reading import read_judgments
+from harness.errors import DataError, some
+
+_BATCH = 16  # files held in memory at once
+
+
+def read_runs(
+    judgments: str, files: Sequence[Path], config: DataConfig
+) -> tuple[RankingData, list[tuple[Array, Array]]]:
+    """The data, and each run's rows in it with their scores, in the order of the run's file."""
+    notes: list[str] = []
+    judged = read_judgments(judgments, config, notes).dropna(subset="label")
+    if not (judged["label"] > 0).any():
+        raise DataError(f"{judgments} has no label above 0, so no run can be told from another.")
+    known, runs = judged.assign(key=pair_keys(judged)), []
+    judged_keys = pd.Index(known["key"])
+    with ThreadPoolExecutor(2) as pool:
+        for start in range(0, len(files), _BATCH):
+            batch = list(pool.map(_read, files[start : start + _BATCH]))
+            for run in batch:
+                if (judged_keys.get_indexer(run["key"]) < 0).all():
+                    ours, theirs = (
+                        some(map(repr, zip(t["query"][:3], t["doc"][:3], strict=True))) for t in (run, judged)
+                    )
+                    if not run["query"].isin(judged["query"].unique()).any() or len(files) == 1:
+                        raise DataError(
+                            f"Nothing in {run['file'].iloc[0]} is judged. It has (query, doc) {ours}; the judgments "
+                            f"have {theirs}. Make the ids alike: they are compared as text."
+                        )
+                runs.append((run["key"].to_numpy(), run["score"].to_numpy()))
+            known = pd.concat([known, *(run[["query", "doc", "key"]] for run in batch)]).drop_duplicates(
+                "key"
+            )
+    known = known.iloc[np.lexsort((known["key"], hash_text(known["query"])))].reset_index(drop=True)
+    index = pd.Index(known.pop("key"))
+    found = [(index.get_indexer(keys), scores) for keys, scores in runs]
+    returned = np.zeros(len(known), bool)
+    for rows, _ in found:
+        returned[rows] = True
+    matched = returned[known["label"].notna()]
+    if not matched.any():
+        ours, theirs = (some(map(repr, t["doc"][:3])) for t in (known[returned], judged))
+        raise DataError(
+            f"No run returns a judged document. Runs have {ours}; the judgments have {theirs}. Make the ids alike."
+        )
+    notes.append(
+        f"{matched.mean():.1%} of {len(matched):,} judgments are of a document that some run returns."
+    )
+    rows = known.assign(position=np.arange(len(known)))
+    return RankingData(np.empty((len(rows), 0), np.float32), rows, Schema(notes=tuple(notes))), found
+
+
+def _read(path: Path) -> pd.DataFrame:
+    run = read_run(path)
+    run["key"] = pair_keys(run)
+    if (again := run["key"].duplicated()).any():
+        twice = run[run["key"] == run["key"][again].iloc[0]]
+        raise DataError(
+            f"{where(twice)}: document {twice['doc'].iloc[0]!r} is returned twice for query "
+            f"{twice['query'].iloc[0]!r}. Keep one line."
+        )
+    return run

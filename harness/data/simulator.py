@@ -1,0 +1,67 @@
+"""The built-in collection: a small search system whose true grades are known."""
+
+import numpy as np
+import pandas as pd
+
+from harness.arrays import offsets_of, places, spread
+from harness.data.ranking_data import Schema
+from harness.data.reading import Sheet
+
+POOL_DEPTH = 10
+_GRADE_EDGES = (0.9, 1.7, 2.4, 3.1)
+_ASSESSOR_NOISE = 0.35
+
+
+def simulate(queries: int, seed: int, mean_length: int = 40) -> Sheet:
+    """Candidates with an assessor's grade as `label` and the true one as `truth`.
+
+    Relevance comes from matching words, matching meaning, page quality and, for news queries,
+    freshness. The incumbent sees words and quality only: it lacks `semantic`.
+    """
+    random = np.random.default_rng(seed)
+    sizes = np.clip(random.lognormal(np.log(mean_length) - 0.125, 0.5, queries), 3, 10 * mean_length)
+    offsets = offsets_of(sizes.astype(int))
+    size = int(offsets[-1])
+    ease, news = (
+        spread(values, offsets) for values in (random.normal(0, 0.35, queries), random.random(queries))
+    )
+    words, meaning, quality, recency, luck = random.normal(size=(5, size))
+    meaning = 0.3 * words + 0.95 * meaning
+    is_news = news < 0.3
+    relevance = 0.45 * words + 0.8 * meaning + 0.3 * quality + 0.35 * luck + ease
+    relevance += 0.6 * is_news * recency + 0.25 * np.tanh(quality) * meaning
+
+    def seen(signal: object, noise: float) -> np.ndarray:
+        return np.asarray(signal + random.normal(0, noise, size))
+
+    features = {
+        "bm25_body": 8 + 2 * seen(words, 0.35),
+        "bm25_title": np.exp(0.5 * seen(0.8 * words, 0.6)),
+        "term_coverage": 1 / (1 + np.exp(-seen(words, 0.8))),
+        "semantic": np.tanh(0.4 * seen(meaning, 0.4)),
+        "pagerank": np.exp(seen(quality, 0.5)),
+        "click_rate": 1 / (1 + np.exp(2 - seen(0.6 * quality + 0.4 * words, 0.8))),
+        "spam_score": seen(-0.5 * quality, 0.9),
+        "age_days": np.round(np.exp(4 - seen(recency, 0.2))),
+        "news_intent": is_news.astype(float),
+        "doc_length": np.round(np.exp(seen(6 + 0.2 * words, 0.7))),
+        "url_depth": random.integers(1, 7, size),
+        "query_length": spread(random.integers(1, 8, queries), offsets),
+    }
+    rows = pd.DataFrame(
+        {
+            "query": pd.array([f"q{number + 1}" for number in range(queries)]).repeat(np.diff(offsets)),
+            "doc": "d" + pd.Series(places(offsets) + 1).astype("str"),
+            "label": np.digitize(seen(relevance, _ASSESSOR_NOISE), _GRADE_EDGES).astype(float),
+            "truth": np.digitize(relevance, _GRADE_EDGES).astype(float),
+            "incumbent": features["bm25_body"] / 2
+            + 0.6 * np.log(features["bm25_title"])
+            + 0.4 * np.log(features["pagerank"]),
+            "segment": np.where(is_news, "news", "evergreen"),
+            "file": "the built-in collection",
+            "line": 0,
+        }
+    )
+    roles = {"incumbent": "incumbent"} | dict.fromkeys(features, "feature")
+    schema = Schema(tuple(features), roles=roles, incumbent="incumbent")
+    return Sheet(rows, np.column_stack(list(features.values())).astype(np.float32), schema)

@@ -1,0 +1,81 @@
+"""From `data.path` to files, and to the part of a given split that each file is."""
+
+import glob
+import re
+from pathlib import Path
+
+from harness.errors import DataError, some
+
+PARTS = {
+    "train": "train", "training": "train", "trainingset": "train",
+    "vali": "valid", "valid": "valid", "validation": "valid", "validationset": "valid",
+    "val": "valid", "dev": "valid",
+    "test": "test", "testing": "test", "testset": "test",
+}  # fmt: skip
+_NOT_DATA = re.compile(r"(?i)^([._]|readme|licen[cs]e)|\.(query|group|md|crc|pdf)$")
+
+
+def locate(path: str, exclude: str | None = None) -> dict[Path, str | None]:
+    """Each file to read, with its part: train, valid, test, a fold's number, or None."""
+    given = Path(path).expanduser()
+    if given.is_file():
+        return {given: None}
+    folds = {entry: number for entry in _entries(path) if entry.is_dir() and (number := _fold_number(entry))}
+    if folds:
+        return _test_files(folds)
+    skipped = Path(exclude).resolve() if exclude else None
+    files = [file for file in list_files(path) if file.resolve() != skipped] or list_files(path)
+    parts = {file: _named_part(file) or _fold_number(file) for file in files}
+    if len(set(parts.values())) == 1:
+        return dict.fromkeys(files)
+    if strays := [file.name for file, part in parts.items() if part is None]:
+        raise DataError(
+            f"{path} holds the parts of a split, and also {some(strays)}. Move what is not a part, "
+            "or choose the files with a glob."
+        )
+    return parts
+
+
+def list_files(path: str) -> list[Path]:
+    """The file, or the data files in a folder or a glob."""
+    if (given := Path(path).expanduser()).is_file():
+        return [given]
+    files = [file for file in _entries(path) if file.is_file() and not _NOT_DATA.search(file.name)]
+    if not files:
+        raise DataError(f"{path} holds no data files. Name a file, or the folder that has them.")
+    return files
+
+
+def _entries(path: str) -> list[Path]:
+    given = Path(path).expanduser()
+    if given.is_dir():
+        return sorted(given.iterdir())
+    if not (found := sorted(map(Path, glob.glob(str(given))))):  # noqa: PTH207
+        raise DataError(f"No such file or folder: {path}")
+    return found
+
+
+def _named_part(file: Path) -> str | None:
+    named = {PARTS[word] for word in re.findall("[a-z]+", file.name.lower()) if word in PARTS}
+    return named.pop() if len(named) == 1 else None
+
+
+def _fold_number(entry: Path) -> str | None:
+    match = re.match(r"(?i)(?:s|fold)[_ -]?(\d+)(\.|$)", entry.name)
+    return match[1] if match else None
+
+
+def _test_files(folds: dict[Path, str]) -> dict[Path, str | None]:
+    """LETOR's Fold folders rotate the same parts, so their test files hold every query once."""
+    layouts = [
+        {part: file for file, part in locate(str(folder)).items()}
+        for folder in sorted(folds, key=lambda folder: int(folds[folder]))
+    ]
+    for before, layout in zip(layouts[-1:] + layouts[:-1], layouts, strict=True):
+        valid, test = layout.get("valid"), before.get("test")
+        if not valid or not test or valid.stat().st_size != test.stat().st_size:
+            raise DataError(
+                f"The Fold folders in {next(iter(folds)).parent} do not rotate as LETOR's do, where each "
+                "validates on the test file of the one before. Point data.path at one of them."
+            )
+    return {layout["test"]: str(number) for number, layout in enumerate(layouts, start=1)}

@@ -1,0 +1,121 @@
+"""Which queries train, validate and test. The answer depends on ids, never on row order or labels."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from harness.arrays import Array, reseed
+from harness.config import SplitConfig
+from harness.data.hashing import hash_text
+from harness.data.ranking_data import RankingData
+from harness.data.sources import PARTS
+from harness.errors import ConfigError, DataError, some
+
+LARGE_ROWS = 100_000
+_FIFTHS = 5  # a single split trains on three fifths, validates on one and tests on one
+
+
+class Fold(NamedTuple):
+    """Three masks over the queries."""
+
+    train: Array
+    valid: Array
+    test: Array
+
+
+class Split(NamedTuple):
+    folds: list[Fold]
+    description: str
+
+    @property
+    def tested(self) -> Array:
+        return np.asarray(np.any([fold.test for fold in self.folds], axis=0))
+
+    @property
+    def validated(self) -> Array:
+        return np.asarray(np.any([fold.valid for fold in self.folds], axis=0))
+
+
+def split_queries(data: RankingData, config: SplitConfig) -> Split:
+    units = related_queries(data)
+    keys = reseed(hash_text(units), config.seed)
+    by = "group" if data.has("group") else "query"
+    if data.has("fold") and config.folds in (None, len(set(data.by_query("fold")))):
+        split = _given(data.by_query("fold"), keys)
+    elif data.has("time"):
+        if config.folds not in (None, 1):
+            raise ConfigError(
+                "data.columns.time makes one split, past against future. Leave split.folds unset."
+            )
+        split = _by_time(data, units)
+    else:
+        count = config.folds or (_FIFTHS if len(data) <= LARGE_ROWS else 1)
+        if count == 1:
+            split = Split(_rotate(_deal(keys, _FIFTHS), _FIFTHS, keys)[-1:], f"one 60/20/20 split by {by}")
+        else:
+            split = Split(_rotate(_deal(keys, count), count, keys), f"{count} folds by {by}")
+    if not all(part.any() for fold in split.folds for part in fold):
+        raise DataError(
+            f"{len(set(units))} independent queries are too few to train, validate and test with "
+            f"{split.description}. Add queries, or lower split.folds."
+        )
+    return split
+
+
+def related_queries(data: RankingData) -> Array:
+    """For each query, a name that it shares with the queries that are not independent of it."""
+    if not data.has("group"):
+        return data.query_ids
+    groups = pd.Series(data.by_query("group"))
+    return np.asarray(("group " + groups).fillna(pd.Series(data.query_ids)).to_numpy())
+
+
+def _deal(keys: Array, count: int) -> Array:
+    """Equal shares of the distinct keys."""
+    return np.asarray(np.unique(keys, return_inverse=True)[1] % count)
+
+
+def _rotate(parts: Array, count: int, keys: Array) -> list[Fold]:
+    if count == 2:
+        return [_with_validation(parts != part, parts == part, keys) for part in range(count)]
+    masks = [parts == part for part in range(count)]
+    return [Fold(~(masks[part] | masks[part - 1]), masks[part - 1], masks[part]) for part in range(count)]
+
+
+def _with_validation(train: Array, test: Array, keys: Array) -> Fold:
+    valid = train.copy()
+    valid[train] = _deal(keys[train], _FIFTHS) == 0
+    return Fold(train & ~valid, valid, test)
+
+
+def _given(names: Array, keys: Array) -> Split:
+    distinct = sorted(set(names), key=lambda name: (len(name), name))
+    if not any(name.lower() in PARTS for name in distinct):
+        parts = pd.Index(distinct).get_indexer(names)
+        return Split(_rotate(parts, len(distinct), keys), f"{len(distinct)} given folds")
+    parts = np.array([PARTS.get(name.lower(), "") for name in names])
+    train, valid, test = (parts == part for part in ("train", "valid", "test"))
+    if (parts == "").any() or not train.any():
+        raise DataError(
+            f"The given parts are {some(distinct)}. Name them train, valid and test, or number them."
+        )
+    if valid.any() and test.any():
+        return Split([Fold(train, valid, test)], "the given train, valid and test parts")
+    held = "test" if test.any() else "valid"
+    description = f"the given {held} part for testing, and a fifth of the train part for validation"
+    return Split([_with_validation(train, valid | test, keys)], description)
+
+
+def _by_time(data: RankingData, units: Array) -> Split:
+    """A query or group counts from its last row, so that training never sees past the cut."""
+    last = pd.Series(np.maximum.reduceat(data.column("time"), data.offsets[:-1]))
+    times = last.groupby(units).transform("max").to_numpy()
+    moments, counts = np.unique(times, return_counts=True)
+    if len(moments) < 3:
+        raise DataError("data.columns.time needs queries at three or more distinct times.")
+    before = np.cumsum(counts) / len(times)
+    second = int(np.abs(before[1:-1] - 0.8).argmin()) + 1
+    first = int(np.abs(before[:second] - 0.6).argmin())
+    train, test = times <= moments[first], times > moments[second]
+    return Split([Fold(train, ~(train | test), test)], "one split by time, the latest queries for testing")

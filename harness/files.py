@@ -1,0 +1,85 @@
+"""Writing that a crash cannot leave half done, and the digests that name stored things."""
+
+import json
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import xxhash
+
+from harness.errors import DataError
+
+PACKAGE = Path(__file__).parent
+OUTPUTS = Path("outputs")
+REPORTS = Path("reports")
+
+
+@contextmanager
+def staged(target: Path) -> Iterator[Path]:
+    """Yield a path at which to build a file or a folder; it becomes `target` only once it is whole.
+
+    A file replaces an older one. Folders are named by their content, so one that exists is kept.
+    """
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft = target.with_name(f".{uuid.uuid4().hex[:12]}.{target.name}")
+    try:
+        yield draft
+        try:
+            draft.replace(target)
+        except OSError:
+            if not (draft.is_dir() and target.is_dir()):
+                raise
+    finally:
+        if draft.is_dir():
+            shutil.rmtree(draft)
+        draft.unlink(missing_ok=True)
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    with staged(path) as draft:
+        draft.write_bytes(content)
+
+
+def write_text(path: Path, text: str) -> None:
+    write_bytes(path, text.encode())
+
+
+def write_json(path: Path, value: object) -> None:
+    write_text(path, json.dumps(value, indent=1, ensure_ascii=False, allow_nan=False) + "\n")
+
+
+def read_versioned(path: Path, version: int) -> dict[str, Any]:
+    """A stored JSON document, if this release knows its format."""
+    try:
+        stored: dict[str, Any] = json.loads(path.read_text(encoding="utf-8"))
+    except ValueError as error:
+        raise DataError(f"{path} is damaged ({error}). Delete its folder and run again.") from None
+    if stored.get("format") != version:
+        raise DataError(
+            f"{path} has format {stored.get('format')}, and this release reads format {version}. "
+            "Upgrade ltr-harness."
+        )
+    return stored
+
+
+def digest(*values: object) -> str:
+    """A short, stable name for JSON-like values."""
+    return xxhash.xxh3_64_hexdigest(json.dumps(values, sort_keys=True, default=str).encode())
+
+
+def file_digest(path: Path) -> str:
+    state = xxhash.xxh3_128()
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            state.update(block)
+    return state.hexdigest()
+
+
+@cache
+def source_digest(*patterns: str) -> str:
+    """A digest of the package's own source files, so that results of other code are not reused."""
+    return digest(*(file_digest(path) for pattern in patterns for path in sorted(PACKAGE.glob(pattern))))

@@ -1,0 +1,1 @@
+"""Metrics by query, and the statistics of their paired differences."""

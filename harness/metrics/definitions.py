@@ -1,0 +1,131 @@
+"""The metrics. Each maps a ranking, the grades and a cutoff to a number a query.
+
+A ratio with nothing to divide by is NaN, which `eval.empty` then settles.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from harness.arrays import Array, totals
+from harness.metrics import grades as graded
+from harness.metrics.grades import Grades, reach
+from harness.metrics.kernels import cascade, concordance, precision_sum, preference_sum, weighted_sum
+from harness.metrics.ranking import Ranking
+
+Formula = Callable[[Ranking, Grades, int | None], Array]
+
+
+class Definition(NamedTuple):
+    formula: Formula
+    uses: str  # "gains", "relevance", "pairs", or "coverage" for those that describe the judgments
+
+
+METRICS: dict[str, Definition] = {}
+
+
+def metric(name: str, uses: str) -> Callable[[Formula], Formula]:
+    def register(formula: Formula) -> Formula:
+        METRICS[name] = Definition(formula, uses)
+        return formula
+
+    return register
+
+
+@metric("dcg", "gains")
+def dcg(ranking: Ranking, grades: Grades, depth: int | None) -> Array:
+    return graded.dcg(ranking, grades.gains, depth)
+
+
+@metric("ndcg", "gains")
+def ndcg(ranking: Ranking, grades: Grades, depth: int | None) -> Array:
+    return _ratio(dcg(ranking, grades, depth), grades.ideal(depth))
+
+
+@metric("err", "gains")
+def expected_reciprocal_rank(ranking: Ranking, grades: Grades, depth: int | None) -> Array:
+    top = np.array([grades.conventions.top_grade or grades.values.max()])
+    scale = graded.gains(top, grades.conventions.gain, "eval.gain")[0] + 1
+    return cascade(*ranking, np.minimum(grades.gains / scale, 1), reach(ranking, depth))
+
+
+@metric("mrr", "relevance")
+def reciprocal_rank(ranking: Ranking, grades: Grades, depth: int | None) -> Array:
+    found = cascade(*ranking, grades.relevant, reach(ranking, depth))
+    return _ratio(found, np.sign(grades.relevant_count))
+
+
+@metric("map", "relevance")
+def average_precision(ranking: Ranking, grades: Grades, depth: int | None) -> Array:
+    divisor = grades.relevant_count
+    if depth and grades.conventions.map_divisor == "cutoff":
+        divisor = np.minimum(divisor, depth)
+    return _ratio(precision_sum(*ranking, grades.relevant, reach(ranking, depth)), divisor)
+
+
+@metric("precision", "relevance")
+def precision(ranking: Ranking, grades: Grades, depth: int | None) -> Array:
+    return np.asarray(_count(ranking, grades.relevant, depth) / (depth or np.maximum(ranking.sizes, 1)))
+
+
+@metric("recall", "relevance")
+def recall(ranking: Ranking, grades: Grades, depth: int | None) -> Array:
+    return _ratio(_count(ranking, grades.relevant, depth), grades.relevant_count)
+
+
+@metric("rbp", "relevance")
+def rank_biased_precision(ranking: Ranking, grades: Grades, depth: int | None) -> Array:
+    stays = grades.conventions.persistence
+    return weighted_sum(*ranking, grades.relevant, (1 - stays) * stays ** np.arange(reach(ranking, depth)))
+
+
+@metric("rbp_residual", "coverage")
+def rbp_residual(ranking: Ranking, grades: Grades, depth: int | None) -> Array:
+    """What RBP would gain if every unjudged place, and all past the end, were relevant."""
+    known = Grades(grades.judged * (grades.conventions.relevant or 1.0), grades.offsets, grades.conventions)
+    return 1 - rank_biased_precision(ranking, known, depth)
+
+
+@metric("bpref", "relevance")
+def bpref(ranking: Ranking, grades: Grades, depth: int | None) -> Array:
+    rejected = grades.judged - grades.relevant
+    limits = np.minimum(grades.relevant_count, totals(rejected, grades.offsets))
+    found = preference_sum(*ranking, grades.relevant, rejected, limits, reach(ranking, depth))
+    return _ratio(found, grades.relevant_count)
+
+
+@metric("pair_accuracy", "pairs")
+def pair_accuracy(ranking: Ranking, grades: Grades, depth: int | None) -> Array:
+    """The share of returned pairs of unequal grade that are in order; a tie counts half."""
+    levels = np.unique(grades.values, return_inverse=True)[1]
+    margins, pairs = concordance(*ranking, levels, reach(ranking, depth))
+    return np.where(ranking.sizes > 0, 0.5 + 0.5 * _ratio(margins, pairs), 0.0)
+
+
+@metric("judged", "coverage")
+def judged(ranking: Ranking, grades: Grades, depth: int | None) -> Array:
+    """The judged share of what was returned, so that a short, fully judged list scores 1."""
+    shown = np.clip(ranking.sizes, 1, depth)
+    return np.asarray(_count(ranking, grades.judged.astype(float), depth) / shown)
+
+
+def separation(ranking: Ranking, first: Array, second: Array) -> Array:
+    """By query, the chance that a document in the mask `first` outranks one in `second` (the AUC)."""
+    both = ranking.keep((first | second)[ranking.rows])
+    margins, pairs = concordance(*both, first.astype(np.int64), reach(both, None))
+    return 0.5 + 0.5 * _ratio(margins, pairs)
+
+
+def calibration_error(probabilities: Array, outcomes: Array, bins: int = 10) -> float:
+    """The mean gap between predicted and observed rates, over equally wide bins of probability."""
+    cells = np.minimum(probabilities * bins, bins - 1).astype(int)
+    return float(np.abs(np.bincount(cells, probabilities - outcomes)).sum() / len(outcomes))
+
+
+def _count(ranking: Ranking, marks: Array, depth: int | None) -> Array:
+    return weighted_sum(*ranking, marks, np.ones(reach(ranking, depth)))
+
+
+def _ratio(top: Array, bottom: Array) -> Array:
+    return np.asarray(np.divide(top, bottom, out=np.full(len(top), np.nan), where=bottom > 0))

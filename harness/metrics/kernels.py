@@ -1,0 +1,164 @@
+"""Sums down a ranking, each the exact mean over all orders of tied scores.
+
+Each takes a ranking's rows, scores and offsets, then values by row, and gives a number a query.
+"""
+
+import numpy as np
+
+from harness.arrays import Array
+from harness.jit import inline, kernel
+
+
+@inline
+def _tie_end(scores: Array, start: int, stop: int) -> int:
+    end = start + 1
+    while end < stop and scores[end] == scores[start]:
+        end += 1
+    return end
+
+
+@inline
+def _total(values: Array, rows: Array, start: int, stop: int) -> float:
+    total = 0.0
+    for place in range(start, stop):
+        total += values[rows[place]]
+    return total
+
+
+@kernel
+def weighted_sum(rows: Array, scores: Array, offsets: Array, values: Array, by_rank: Array) -> Array:
+    """Σ weight(rank) · value. Each place in a tie holds the tie's mean value."""
+    sums = np.zeros(len(offsets) - 1)
+    for query in range(len(sums)):
+        first = start = offsets[query]
+        cut = min(offsets[query + 1], first + len(by_rank))
+        while start < cut:
+            end = _tie_end(scores, start, offsets[query + 1])
+            mean = _total(values, rows, start, end) / (end - start)
+            for place in range(start, min(end, cut)):
+                sums[query] += mean * by_rank[place - first]
+            start = end
+    return sums
+
+
+@kernel
+def precision_sum(rows: Array, scores: Array, offsets: Array, relevant: Array, depth: int) -> Array:
+    """Σ precision at each relevant place."""
+    sums = np.zeros(len(offsets) - 1)
+    for query in range(len(sums)):
+        first = start = offsets[query]
+        cut, above = min(offsets[query + 1], first + depth), 0.0
+        while start < cut:
+            end = _tie_end(scores, start, offsets[query + 1])
+            hits = _total(relevant, rows, start, end)
+            peers = (hits - 1) / max(end - start - 1, 1)  # chance that another tied place is relevant too
+            for place in range(start, min(end, cut)):
+                sums[query] += (
+                    hits / (end - start) * (above + 1 + peers * (place - start)) / (place - first + 1)
+                )
+            start, above = end, above + hits
+    return sums
+
+
+@kernel
+def cascade(rows: Array, scores: Array, offsets: Array, satisfies: Array, depth: int) -> Array:
+    """The expected 1/rank at which a reader stops, given each document's chance of satisfying them."""
+    sums = np.zeros(len(offsets) - 1)
+    passes = np.empty(depth + 1)  # the chance of getting past the first j places of a tie
+    for query in range(len(sums)):
+        first = start = offsets[query]
+        cut, arrives = min(offsets[query + 1], first + depth), 1.0
+        while start < cut and arrives > 0:
+            end = _tie_end(scores, start, offsets[query + 1])
+            shown, mixed = min(end, cut) - start, 0
+            passes[: shown + 1] = 1.0
+            for place in range(start, end):
+                mixed += satisfies[rows[place]] == 0
+            for place in range(start, end):
+                if (
+                    satisfies[rows[place]] > 0
+                ):  # mix it in: it lands in the first j places with chance j/mixed
+                    mixed += 1
+                    for j in range(min(shown, mixed), 0, -1):
+                        inside = (1 - satisfies[rows[place]]) * passes[j - 1]
+                        passes[j] = (j * inside + (mixed - j) * passes[j]) / mixed
+            for j in range(shown):
+                sums[query] += arrives * (passes[j] - passes[j + 1]) / (start - first + j + 1)
+            start, arrives = end, arrives * passes[shown]
+    return sums
+
+
+@kernel
+def preference_sum(
+    rows: Array, scores: Array, offsets: Array, relevant: Array, rejected: Array, limits: Array, depth: int
+) -> Array:
+    """Σ over relevant places of 1 - min(judged-irrelevant documents above, limit) / limit."""
+    sums = np.zeros(len(offsets) - 1)
+    for query in range(len(sums)):
+        first = start = offsets[query]
+        cut, above, limit = min(offsets[query + 1], first + depth), 0.0, max(limits[query], 1.0)
+        while start < cut:
+            end = _tie_end(scores, start, offsets[query + 1])
+            hits, misses = _total(relevant, rows, start, end), int(_total(rejected, rows, start, end))
+            if hits and end <= cut:  # any number of the tie's misses is equally likely to come first
+                for ahead in range(misses + 1):
+                    sums[query] += hits / (misses + 1) * max(1 - (above + ahead) / limit, 0.0)
+            elif hits:
+                chance = np.zeros(misses + 2)  # of each number of misses before the current place
+                chance[0] = 1.0
+                for place in range(cut - start):
+                    for ahead in range(min(place, misses), -1, -1):
+                        sums[query] += (
+                            hits / (end - start) * chance[ahead] * max(1 - (above + ahead) / limit, 0.0)
+                        )
+                        moves = chance[ahead] * (misses - ahead) / (end - start - 1 - place)
+                        chance[ahead] -= moves
+                        chance[ahead + 1] += moves
+            start, above = end, above + misses
+    return sums
+
+
+@kernel
+def concordance(rows: Array, scores: Array, offsets: Array, levels: Array, depth: int) -> tuple[Array, Array]:
+    """Right less wrong pairs, and all pairs, of unequal level. Two places past the depth count as tied."""
+    margins, pairs = np.zeros(len(offsets) - 1), np.zeros(len(offsets) - 1)
+    tree = np.zeros(levels.max() + 2, np.int64)  # a Fenwick tree over the levels of the places below
+    for query in range(len(pairs)):
+        first, stop = offsets[query], offsets[query + 1]
+        for place in range(first, stop):
+            lower, higher = _around(tree, levels[rows[place]], place - first)
+            pairs[query] += lower + higher
+            _add(tree, levels[rows[place]], 1)
+        start = first
+        while start < stop:
+            end = _tie_end(scores, start, stop)
+            shown = max(min(end, first + depth) - start, 0) / (end - start)
+            for place in range(start, end):
+                _add(tree, levels[rows[place]], -1)
+            for place in range(start, end):
+                lower, higher = _around(tree, levels[rows[place]], stop - end)
+                margins[query] += shown * (lower - higher)
+            start = end
+    return margins, pairs
+
+
+@inline
+def _add(tree: Array, level: int, amount: int) -> None:
+    node = level + 1
+    while node < len(tree):
+        tree[node] += amount
+        node += node & -node
+
+
+@inline
+def _below(tree: Array, level: int) -> int:
+    found = 0
+    while level > 0:
+        found += tree[level]
+        level -= level & -level
+    return found
+
+
+@inline
+def _around(tree: Array, level: int, size: int) -> tuple[int, int]:
+    return _below(tree, level), size - _below(tree, level + 1)

@@ -1,0 +1,67 @@
+"""What a run returned for each query."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from harness.arrays import Array, descending, kept_offsets, offsets_of, owners, places, spread
+
+
+class Ranking(NamedTuple):
+    """Row numbers and their scores, best first within each query. Equal scores are a tie."""
+
+    rows: Array
+    scores: Array
+    offsets: Array
+
+    @property
+    def sizes(self) -> Array:
+        return np.diff(self.offsets)
+
+    def keep(self, wanted: Array) -> "Ranking":
+        """Only the places in a mask; those below move up."""
+        if wanted.all():
+            return self
+        return Ranking(self.rows[wanted], self.scores[wanted], kept_offsets(wanted, self.offsets))
+
+    def top(self, depth: int | None) -> "Ranking":
+        """The first places of each query, and whatever ties with the last of them."""
+        if depth is None or not len(self.rows):
+            return self
+        last = self.offsets[:-1] + np.minimum(self.sizes, depth) - 1
+        return self.keep(self.scores >= spread(self.scores[last], self.offsets))
+
+    def ties(self) -> Array:
+        """Offsets of the blocks of equal scores."""
+        starts = np.ones(len(self.rows) + 1, bool)
+        starts[1:-1] = self.scores[1:] != self.scores[:-1]
+        starts[self.offsets] = True
+        return np.flatnonzero(starts)
+
+    def untie(self, priority: Array) -> "Ranking":
+        """Break each tie in favour of the row with the higher priority."""
+        blocks = self.ties()
+        if len(blocks) > len(self.rows):
+            return self
+        order = descending(priority[self.rows], blocks)
+        return Ranking(self.rows[order], -np.arange(len(order), dtype=float), self.offsets)
+
+    def attention(self, by_rank: Array) -> Array:
+        """Each place's weight, from a weight for each rank; tied places share theirs."""
+        weights = np.append(by_rank, 0.0)[np.minimum(places(self.offsets), len(by_rank))]
+        blocks = self.ties()
+        block = owners(blocks)
+        return np.asarray((np.bincount(block, weights) / np.diff(blocks))[block]) if len(block) else weights
+
+
+def rank(scores: Array, offsets: Array) -> Ranking:
+    """Rank every row."""
+    order = descending(scores, offsets)
+    return Ranking(order, np.asarray(scores, np.float64)[order], np.array(offsets, np.int64))
+
+
+def rank_some(scores: Array, rows: Array, queries: Array, query_count: int) -> Ranking:
+    """Rank the given rows, in any order, each with its score and its query's number."""
+    grouped = np.argsort(queries, kind="stable")
+    ranked = rank(scores[grouped], offsets_of(np.bincount(queries, minlength=query_count)))
+    return ranked._replace(rows=rows[grouped][ranked.rows])

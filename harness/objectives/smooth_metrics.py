@@ -1,0 +1,130 @@
+"""1 - NDCG, with each rank replaced by a smooth function of the scores."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from harness.arrays import Array
+from harness.config import Positive
+from harness.jit import inline, vector_kernel
+from harness.objectives.lists import Lists
+from harness.objectives.loss import Loss, Policies, Prepared, Request, Terms
+from harness.objectives.metric_weighted import normalised_gains
+from harness.objectives.vector_math import ONE, sigmoid
+
+_THREE = np.float32(3)
+_LANES = 16
+
+
+@dataclass(frozen=True)
+class SmoothNdcg(Loss):
+    family = "listwise"
+    usual: ClassVar = {"gain": "exponential"}
+
+    def _smooth(self, lists: Lists, policies: Policies, dtype: Any, *shape: float) -> Prepared:
+        gain = normalised_gains(lists, policies, None) * lists.weights
+        weights, constants = lists.weights.astype(dtype), [dtype(value) for value in shape]
+        has_gain = lists.total(gain) > 0
+
+        def evaluate(scores: Array, request: Request) -> Terms:
+            terms = Terms.zeros(lists, dtype)
+            terms.losses[:] = has_gain
+            _smooth_ndcg(scores, gain, weights, lists.offsets, *constants, request.loss, *terms)
+            return terms
+
+        return Prepared(evaluate)
+
+
+@dataclass(frozen=True)
+class ApproxNdcg(SmoothNdcg, name="approx_ndcg"):
+    """A document's rank is Σ sigmoid((rival's score - its score) / T)."""
+
+    temperature: Positive = 1.0
+
+    def prepare(self, lists: Lists, policies: Policies, dtype: Any) -> Prepared:
+        return self._smooth(lists, policies, dtype, 1 / self.temperature, 0, 0)
+
+    @property
+    def score_unit(self) -> float:
+        return self.temperature
+
+
+@dataclass(frozen=True)
+class SoftRank(SmoothNdcg, name="softrank"):
+    """The expected NDCG when scores have Gaussian noise of deviation σ.
+
+    The discount is expanded to second order in the rank's mean and variance, which takes O(n) memory
+    where the full rank distribution takes n². Φ(x) is computed as sigmoid(√(8/π)·(x + 0.044715x³)).
+    """
+
+    sigma: Positive = 1.0
+
+    def prepare(self, lists: Lists, policies: Policies, dtype: Any) -> Prepared:
+        per_gap = 1 / (math.sqrt(2) * self.sigma)
+        linear = math.sqrt(8 / math.pi) * per_gap
+        return self._smooth(lists, policies, dtype, linear, 0.044715 * linear * per_gap**2, 1)
+
+    @property
+    def score_unit(self) -> float:
+        return self.sigma
+
+
+@inline
+def _expected_discount(mean: float, variance: float) -> tuple[float, float, float]:
+    """D(mean) + ½·D''(mean)·variance for D(r) = 1/log2(r + 2), and its slopes in mean and variance."""
+    x, u = 1 / (mean + 2), 1 / math.log(mean + 2)
+    first, second = -x * u**2, x**2 * (u**2 + 2 * u**3)
+    third = -(x**3) * (2 * u**2 + 6 * u**3 + 6 * u**4)
+    scale = math.log(2)
+    return scale * (u + second * variance / 2), scale * (first + third * variance / 2), scale * second / 2
+
+
+@vector_kernel
+def _smooth_ndcg(
+    scores: Array, gain: Array, weights: Array, offsets: Array, linear: Any, cubic: Any, noisy: Any,
+    only_loss: bool, losses: Array, gradient: Array, hessian: Array,
+) -> None:  # fmt: skip
+    number, room = scores.dtype.type, np.diff(offsets).max() + _LANES
+    score, weight, beats = (
+        np.zeros(room, scores.dtype),
+        np.zeros(room, scores.dtype),
+        np.zeros(room, scores.dtype),
+    )
+    push, bend = np.zeros(room, scores.dtype), np.zeros(room, scores.dtype)
+    for query in range(len(losses)):
+        first, size = offsets[query], offsets[query + 1] - offsets[query]
+        padded = (size + _LANES - 1) // _LANES * _LANES
+        for place in range(padded):
+            score[place] = scores[first + min(place, size - 1)]
+            weight[place] = weights[first + place] if place < size else 0
+            push[place] = bend[place] = 0
+        for own in range(size):
+            if gain[first + own] == 0:
+                continue
+            own_score, own_weight, weight[own] = score[own], weight[own], 0
+            mean = variance = number(0)
+            for rival in range(padded):
+                gap = score[rival] - own_score
+                beats[rival] = sigmoid(gap * (linear + cubic * gap * gap))
+                mean += weight[rival] * beats[rival]
+                variance += weight[rival] * beats[rival] * (ONE - beats[rival])
+            discount, by_mean, by_variance = _expected_discount(mean, noisy * variance)
+            losses[query] -= gain[first + own] * discount
+            a, b = number(-gain[first + own] * by_mean), number(-gain[first + own] * by_variance * noisy)
+            pushed = bent = number(0)
+            for rival in range(0 if only_loss else padded):
+                gap, chance = score[rival] - own_score, beats[rival]
+                density = weight[rival] * chance * (ONE - chance) * (linear + _THREE * cubic * gap * gap)
+                force = density * (a + b * (ONE - chance - chance))
+                stiffness = abs(force) * linear  # a positive stand-in: the true curvature changes sign
+                push[rival] += force
+                bend[rival] += stiffness
+                pushed += force
+                bent += stiffness
+            push[own] -= pushed
+            bend[own] += bent
+            weight[own] = own_weight
+        for place in range(size):
+            gradient[first + place], hessian[first + place] = push[place], bend[place]

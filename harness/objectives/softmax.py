@@ -1,0 +1,201 @@
+"""List losses made of softmax cross-entropies: Σ target · (log Σ e^s over the rivals - s)."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from harness.arrays import Array, reseed, unit_interval
+from harness.config import Positive
+from harness.jit import inline, kernel, vector_kernel
+from harness.metrics.grades import gains
+from harness.objectives.lists import Levels, Lists
+from harness.objectives.loss import Loss, Policies, Prepared, Request, Terms
+from harness.objectives.vector_math import ONE, exp
+
+
+@dataclass(frozen=True)
+class SoftmaxLoss(Loss):
+    family = "listwise"
+    temperature: Positive = 1.0
+
+    @property
+    def score_unit(self) -> float:
+        return self.temperature
+
+    def _against_all(self, lists: Lists, dtype: Any, targets: Callable[[int], Array]) -> Prepared:
+        weights, sharpness = lists.weights.astype(dtype), dtype(1 / self.temperature)
+
+        def evaluate(scores: Array, request: Request) -> Terms:
+            terms = Terms.zeros(lists, dtype)
+            _whole_list(scores, targets(request.round), weights, lists.offsets, sharpness, *terms)
+            return terms
+
+        return Prepared(evaluate)
+
+    def _against_levels(
+        self, lists: Lists, policies: Policies, dtype: Any, targets: Callable[[int], Array]
+    ) -> Prepared:
+        levels = Levels.of(lists, lists.labels, break_ties=policies.ties == "random")
+        layout = (levels.order, levels.starts, levels.ends, lists.offsets, policies.ties == "soft")
+
+        def evaluate(scores: Array, request: Request) -> Terms:
+            terms = Terms.zeros(lists, dtype)
+            mass = targets(request.round) * lists.weights
+            _by_level(scores, mass, lists.weights, *layout, 1 / self.temperature, *terms)
+            return terms
+
+        has_rivals = (policies.ties == "soft") | (levels.heights > 0)
+        return Prepared(evaluate, lists.total(lists.weights * has_rivals))
+
+    def _top_one(
+        self, lists: Lists, policies: Policies, dtype: Any, targets: Callable[[int], Array]
+    ) -> Prepared:
+        """A cross-entropy with the targets scaled to sum to 1 in each query."""
+        if policies.ties != "skip":
+            return self._against_all(lists, dtype, targets)
+
+        def shares(round: int) -> Array:
+            raw = targets(round)
+            return np.asarray(raw / lists.spread(lists.total(raw * lists.weights)))
+
+        return self._against_levels(lists, policies, dtype, shares)
+
+
+@dataclass(frozen=True)
+class ListNet(SoftmaxLoss, name="listnet"):
+    """The cross-entropy of softmax(scores / T) against softmax(grades / T)."""
+
+    usual: ClassVar = {"ties": "soft"}
+
+    def prepare(self, lists: Lists, policies: Policies, dtype: Any) -> Prepared:
+        grades = lists.labels
+        if policies.ties == "random":  # by less than the step to the next grade
+            steps = np.diff(np.unique(grades[~lists.unjudged]))
+            grades = grades + unit_interval(lists.row_keys) * steps.min(initial=1)
+        best = lists.spread(np.maximum.reduceat(grades, lists.offsets[:-1]))
+        targets = np.exp((grades - best) / self.temperature).astype(dtype)
+        return self._top_one(lists, policies, dtype, lambda round: targets)
+
+
+@dataclass(frozen=True)
+class CrossEntropyNdcg(SoftmaxLoss, name="xendcg"):
+    """The cross-entropy against targets in proportion to gain + 1 - γ, with γ uniform and drawn each round."""
+
+    usual: ClassVar = {"ties": "soft", "gain": "exponential"}
+
+    def prepare(self, lists: Lists, policies: Policies, dtype: Any) -> Prepared:
+        assert policies.gain is not None
+        gain = gains(lists.labels, policies.gain, "gain").astype(dtype)
+
+        def targets(round: int) -> Array:
+            draw = reseed(np.zeros(1, np.uint64), 0 if policies.ties == "random" else round)
+            return _jitter(gain, lists.row_keys, draw[0] | np.uint64(1))
+
+        return self._top_one(lists, policies, dtype, targets)
+
+
+@dataclass(frozen=True)
+class ListMle(SoftmaxLoss, name="listmle"):
+    """The Plackett-Luce likelihood of the grade order: each document against those that follow it."""
+
+    usual: ClassVar = {"ties": "skip", "weighting": "query"}
+
+    def prepare(self, lists: Lists, policies: Policies, dtype: Any) -> Prepared:
+        ones = np.ones(len(lists.labels))
+        return self._against_levels(lists, policies, dtype, lambda round: ones)
+
+
+@vector_kernel
+def _jitter(gain: Array, keys: Array, multiplier: Any) -> Array:
+    targets = np.empty_like(gain)
+    for row in range(len(gain)):
+        drawn = np.int32(keys[row] * multiplier >> np.uint64(41))
+        targets[row] = gain[row] + (np.float32(drawn) + ONE) * np.float32(2.0**-23)
+    return targets
+
+
+@vector_kernel
+def _whole_list(
+    scores: Array, targets: Array, weights: Array, offsets: Array, sharpness: Any,
+    losses: Array, gradient: Array, hessian: Array,
+) -> None:  # fmt: skip
+    number, shifted, odds = scores.dtype.type, np.empty_like(scores), np.empty_like(scores)
+    for query in range(len(losses)):
+        first, stop = np.uint64(offsets[query]), np.uint64(offsets[query + 1])
+        top = scores[first]
+        for row in range(first, stop):
+            top = scores[row] if scores[row] > top else top
+        for row in range(first, stop):
+            shifted[row] = (scores[row] - top) * sharpness
+    for row in range(len(scores)):
+        odds[row] = weights[row] * exp(shifted[row])
+    for query in range(len(losses)):
+        first, stop = np.uint64(offsets[query]), np.uint64(offsets[query + 1])
+        partition = mass = fit = number(0)
+        for row in range(first, stop):
+            partition += odds[row]
+            mass += weights[row] * targets[row]
+            fit += weights[row] * targets[row] * shifted[row]
+        losses[query] = math.log(partition) - fit / mass
+        per_odds, per_mass = ONE / partition, ONE / mass
+        for row in range(first, stop):
+            chance = odds[row] * per_odds
+            gradient[row] = sharpness * (chance - weights[row] * targets[row] * per_mass)
+            hessian[row] = sharpness * sharpness * chance * (ONE - chance)
+
+
+@inline
+def _log_add(first: float, second: float) -> float:
+    return max(first, second) + math.log1p(math.exp(-abs(first - second)))
+
+
+@kernel
+def _by_level(
+    scores: Array, targets: Array, weights: Array, order: Array, starts: Array, ends: Array, offsets: Array,
+    with_peers: bool, sharpness: float, losses: Array, gradient: Array, hessian: Array,
+) -> None:  # fmt: skip
+    """Rivals are the lower levels, and the document's own level `with_peers`. Two passes, in log space."""
+    reach = np.empty(len(scores))  # at a level's start: log Σ e^s over that level and all below
+    for query in range(len(losses)):
+        first, stop = offsets[query], offsets[query + 1]
+        end, below = stop, -np.inf
+        while end > first:
+            level, top, odds = order[starts[end - 1] : end], -np.inf, 0.0
+            for row in level:
+                top = max(top, sharpness * scores[row])
+            for row in level:
+                odds += weights[row] * math.exp(sharpness * scores[row] - top)
+            end -= len(level)
+            reach[end] = below = _log_add(below, top + math.log(odds))
+        start, pull, pull_squared = first, 0.0, 0.0  # what the levels above ask of this level and below
+        while start < stop:
+            end = ends[start]
+            below = reach[end] if end < stop else -np.inf
+            for row in order[start : end if with_peers else start]:
+                pull, pull_squared = pull + targets[row], pull_squared + targets[row]
+            passed_on = math.exp(below - reach[start])
+            next_pull, next_squared = pull * passed_on, pull_squared * passed_on**2
+            for row in order[start:end]:
+                score = sharpness * scores[row]
+                share = weights[row] * math.exp(score - reach[start])
+                slope, curvature = share * pull, share * (pull - share * pull_squared)
+                if with_peers:
+                    losses[query] += targets[row] * (reach[start] - score)
+                    slope -= targets[row]
+                elif end < stop:
+                    surprise = _log_add(0.0, below - score)
+                    lost = -math.expm1(-surprise)
+                    losses[query] += targets[row] * surprise
+                    slope, curvature = (
+                        slope - targets[row] * lost,
+                        curvature + targets[row] * lost * (1 - lost),
+                    )
+                    next_pull, next_squared = (
+                        next_pull + targets[row] * lost,
+                        next_squared + targets[row] * lost**2,
+                    )
+                gradient[row], hessian[row] = sharpness * slope, sharpness**2 * max(curvature, 0.0)
+            start, pull, pull_squared = end, next_pull, next_squared

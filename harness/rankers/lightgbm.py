@@ -1,0 +1,159 @@
+"""LightGBM as a `Ranker`."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import lightgbm
+import numpy as np
+from lightgbm.basic import _ConfigAliases
+
+from harness.arrays import Array
+from harness.objectives.objective import Objective
+from harness.rankers.protocol import Table, Task
+from harness.rankers.recipes import Plan
+from harness.rankers.shared import builtin_loss, check_passed, remembered, row_weights
+
+SUFFIX = ".txt"
+_LOSSES = {"lambdamart": "lambdarank", "xendcg": "rank_xendcg", "regression": "regression"}
+_OWNED = {
+    "objective": "set objective=builtin and objective.loss",
+    "num_iterations": "set ranker.rounds",
+    "early_stopping_round": "set ranker.patience",
+    "metric": "set eval.metric",
+    "seed": "set seed",
+    "num_threads": "set hydra.launcher.cores",
+    "categorical_feature": "set data.categorical",
+    "boosting": "stopping early needs plain boosting",
+}
+_BINNING = (
+    "max_bin", "max_bin_by_feature", "min_data_in_bin", "bin_construct_sample_cnt", "data_random_seed",
+    "feature_pre_filter", "use_missing", "zero_as_missing", "linear_tree", "enable_bundle", "is_enable_sparse",
+    "forcedbins_filename", "verbosity",
+)  # fmt: skip
+
+
+def parameters(plan: Plan, objective: Objective) -> dict[str, Any]:
+    official = {
+        alias: name for name, aliases in _ConfigAliases._get_all_param_aliases().items() for alias in aliases
+    }
+    passed = {official.get(name, name): value for name, value in plan.params.items()}
+    check_passed(passed, "LightGBM", official, _OWNED)
+    params = {
+        "objective": "custom",
+        "learning_rate": plan.learning_rate,
+        "num_leaves": plan.leaves,
+        "feature_fraction": plan.feature_share,
+        "bagging_fraction": plan.row_share,
+        "bagging_freq": 1 if plan.row_share or "bagging_fraction" in passed else None,
+        "extra_trees": plan.random_splits or None,
+        "seed": objective.seed,
+        "data_random_seed": 1,  # with the next: one binning serves every seed and leaf size
+        "feature_pre_filter": False,
+        "deterministic": True,
+        "force_col_wise" if passed.get("force_col_wise") else "force_row_wise": True,
+        "metric": "None",
+        "verbosity": -1,
+    }
+    if loss := builtin_loss(objective, "LightGBM", _LOSSES, ("top_k", "all")):
+        params["objective"] = _LOSSES[loss]
+        if (pairs := objective.policies.pairs) is not None:
+            params["lambdarank_truncation_level"] = pairs.k or 10_000
+        if (gain := objective.policies.gain) not in (None, "exponential"):
+            params["label_gain"] = list(range(31)) if gain == "linear" else list(gain or ())
+    elif plan.quantise:  # the default of 4 bins ruins ranking losses
+        params |= {"use_quantized_grad": True, "num_grad_quant_bins": 16, "quant_train_renew_leaf": True}
+    return {name: value for name, value in params.items() if value is not None} | passed
+
+
+@dataclass(frozen=True)
+class Model:
+    booster: lightgbm.Booster
+    iterations: int = -1
+    threads: int = 0
+
+    def predict(self, features: Array) -> Array:
+        options: dict[str, Any] = {"raw_score": True, "num_threads": self.threads}
+        return np.asarray(self.booster.predict(features, num_iteration=self.iterations, **options))
+
+    def importance(self) -> Array:
+        return self.booster.feature_importance("gain", self.iterations)
+
+    def dump(self) -> bytes:
+        return self.booster.model_to_string(self.iterations).encode()
+
+
+class Training:
+    def __init__(self, task: Task) -> None:
+        self._task, self._iterations = task, [0]
+        binning = {name: task.params[name] for name in _BINNING if name in task.params}
+        train, valid = remembered(
+            ("lightgbm", task.train.key, task.valid and task.valid.key, repr(binning)),
+            task.train.rows * len(task.train.names),
+            lambda: _bin(task, binning | {"num_threads": task.threads}),
+        )
+        if task.builtin:
+            lists = task.bound.rows.lists
+            train.set_label(lists.labels).set_group(lists.sizes).set_field("weight", row_weights(task.bound))
+        self._booster = lightgbm.Booster(task.params | {"num_threads": task.threads}, train)
+        if valid is not None:
+            self._booster.add_valid(valid, "valid")
+
+    def step(self) -> None:
+        task = self._task
+        self._booster.update(
+            fobj=None if task.builtin else lambda scores, _: task.bound(scores + task.start, None)
+        )
+        self._iterations.append(self._booster.current_iteration())  # a round that finds no split adds no tree
+
+    def train_scores(self) -> Array:
+        return _peek(self._booster.eval_train)
+
+    def valid_scores(self) -> Array:
+        return _peek(self._booster.eval_valid)
+
+    def model(self, rounds: int) -> Model:
+        return Model(self._booster, self._iterations[rounds], self._task.threads)
+
+
+def begin(task: Task) -> Training:
+    return Training(task)
+
+
+def load(content: bytes) -> Model:
+    return Model(lightgbm.Booster(model_str=content.decode()))
+
+
+def _peek(evaluate: Callable[[Any], object]) -> Array:
+    """LightGBM shows its running scores only to a custom metric."""
+    seen = []
+
+    def look(scores: Array, _: object) -> tuple[str, float, bool]:
+        seen.append(scores.copy())  # it reuses the buffer
+        return "", 0.0, True
+
+    evaluate(look)
+    return seen[0]
+
+
+def _bin(task: Task, params: dict[str, Any]) -> tuple[lightgbm.Dataset, lightgbm.Dataset | None]:
+    names = [re.sub(r'[\s,:"\[\]{}]', "_", name) for name in task.train.names]
+
+    def dataset(table: Table, reference: lightgbm.Dataset | None) -> lightgbm.Dataset:
+        return lightgbm.Dataset(
+            table.features(),
+            reference=reference,
+            feature_name=names if len(set(names)) == len(names) else "auto",
+            categorical_feature=list(table.categorical),
+            params=params,
+        ).construct()
+
+    train = dataset(task.train, None)
+    return train, task.valid and dataset(task.valid, train)
+
+
+def regress(features: Array, targets: Array, rounds: int, **params: Any) -> Model:
+    """A plain pointwise model, for the harness's own estimates of relevance."""
+    params |= {"verbosity": -1, "deterministic": True, "force_row_wise": True, "num_threads": 1}
+    return Model(lightgbm.train(params, lightgbm.Dataset(features, targets), rounds), threads=1)

@@ -1,0 +1,115 @@
+"""A linear model as a `Ranker`, trained from the same gradients as the boosters.
+
+Each round steps along the gradient in whitened feature space, as far as the loss's Hessian says.
+"""
+
+import json
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from harness.arrays import Array
+from harness.objectives.objective import Objective
+from harness.rankers.protocol import Task
+from harness.rankers.recipes import Plan
+from harness.rankers.shared import builtin_loss, check_passed, remembered
+
+SUFFIX = ".json"
+_MAX_CATEGORIES = 100
+_MAX_DEVIATIONS = 1e3
+
+
+def parameters(plan: Plan, objective: Objective) -> dict[str, Any]:
+    builtin_loss(objective, "The linear ranker", (), ())
+    check_passed(plan.params, "The linear ranker", ("ridge",), {})
+    return {"learning_rate": plan.learning_rate, "ridge": 0.1} | plan.params
+
+
+@dataclass(frozen=True)
+class Model:
+    """A term is a feature, or with a code, whether a categorical feature has that code. Missing is the mean."""
+
+    width: int
+    columns: list[int]
+    codes: list[int]  # -1 for a numeric term
+    means: list[float]
+    deviations: list[float]
+    weights: list[float]  # one a term, then the intercept
+
+    def design(self, features: Array) -> Array:
+        terms, codes = np.ones((len(features), len(self.columns) + 1), np.float32), np.array(self.codes)
+        values = terms[:, :-1]
+        values[:] = features[:, self.columns]
+        values[:, codes >= 0] = values[:, codes >= 0] == codes[codes >= 0]
+        with np.errstate(over="ignore"):
+            values -= np.array(self.means)
+            values /= np.array(self.deviations)
+        return np.asarray(np.nan_to_num(terms.clip(-_MAX_DEVIATIONS, _MAX_DEVIATIONS, out=terms), copy=False))
+
+    def predict(self, features: Array) -> Array:
+        # Not BLAS, whose rounding depends on a row's place: equal rows must get equal scores.
+        return np.asarray(np.einsum("ij,j->i", self.design(features), np.array(self.weights)))
+
+    def importance(self) -> Array:
+        return np.bincount(self.columns, np.abs(self.weights[:-1]), self.width)
+
+    def dump(self) -> bytes:
+        return json.dumps(vars(self)).encode()
+
+
+class Training:
+    def __init__(self, task: Task) -> None:
+        self._task = task
+        self._blank, self._train, self._valid, moments = remembered(
+            ("linear", task.train.key, task.valid and task.valid.key),
+            4 * task.train.rows * len(task.train.names),
+            lambda: _prepare(task),
+        )
+        self._whiten = np.linalg.pinv(moments + task.params["ridge"] * np.eye(len(moments)), hermitian=True)
+        self._weights, self._scores = [np.zeros(len(moments))], np.full(task.train.rows, task.start)
+
+    def step(self) -> None:
+        gradient, hessian = self._task.bound(self._scores, None)
+        direction = -self._whiten @ (gradient @ self._train)
+        moves = (self._train @ direction.astype(np.float32)).astype(np.float64)
+        length = -self._task.params["learning_rate"] * (gradient @ moves) / (hessian @ moves**2 or np.inf)
+        self._weights.append(self._weights[-1] + length * direction)
+        self._scores += length * moves
+
+    def train_scores(self) -> Array:
+        return self._scores - self._task.start
+
+    def valid_scores(self) -> Array:
+        return np.asarray(np.einsum("ij,j->i", self._valid, self._weights[-1]))
+
+    def model(self, rounds: int) -> Model:
+        return replace(self._blank, weights=self._weights[rounds].tolist())
+
+
+def begin(task: Task) -> Training:
+    return Training(task)
+
+
+def load(content: bytes) -> Model:
+    return Model(**json.loads(content))
+
+
+def _prepare(task: Task) -> tuple[Model, Array, Any, Array]:
+    features, terms = task.train.features(), []
+    for column in range(features.shape[1]):
+        values = features[:, column].astype(np.float64)
+        values = values[np.abs(values) < np.finfo(np.float32).max]
+        if column in task.train.categorical:
+            shares = np.bincount(values.astype(int)) / len(features)
+            common = [
+                code for code in np.argsort(-shares, kind="stable")[:_MAX_CATEGORIES].tolist() if shares[code]
+            ]
+            terms += [(column, code, float(shares[code]), 0.5) for code in common]
+        elif len(values):
+            terms.append((column, -1, float(values.mean()), float(values.std()) or 1.0))
+    columns, codes, means, deviations = (list(values) for values in zip(*terms, strict=True))
+    blank = Model(features.shape[1], columns, codes, means, deviations, weights=[])
+    train = blank.design(features)
+    moments = (train.T @ train).astype(np.float64) / len(train)
+    return blank, train, task.valid and blank.design(task.valid.features()), moments

@@ -1,0 +1,65 @@
+"""What the sweep asks of a ranker."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from harness.arrays import Array
+from harness.objectives.bound import Bound
+from harness.objectives.objective import Objective
+from harness.rankers.recipes import Plan
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows of features. Equal keys mean equal rows, so that they are binned only once."""
+
+    key: str
+    features: Callable[[], Array]
+    names: tuple[str, ...]
+    categorical: tuple[int, ...]
+    rows: int
+
+
+@dataclass(frozen=True)
+class Task:
+    train: Table
+    valid: Table | None
+    bound: Bound  # to exactly the rows of `train`
+    builtin: bool  # the booster computes the loss itself
+    start: float  # added to every score that the loss sees
+    params: dict[str, Any]
+    threads: int
+
+
+class Model(Protocol):
+    def predict(self, features: Array) -> Array: ...
+
+    def importance(self) -> Array:
+        """A non-negative number for each feature."""
+
+    def dump(self) -> bytes:
+        """The library's own file format."""
+
+
+class Training(Protocol):
+    def step(self) -> None:
+        """Train one more round."""
+
+    def train_scores(self) -> Array: ...
+
+    def valid_scores(self) -> Array: ...
+
+    def model(self, rounds: int) -> Model:
+        """The model as it stood after so many rounds."""
+
+
+class Ranker(Protocol):
+    SUFFIX: str
+
+    def parameters(self, plan: Plan, objective: Objective) -> dict[str, Any]:
+        """The library's effective parameters. Raises `UnsupportedError` for what it cannot honour."""
+
+    def begin(self, task: Task) -> Training: ...
+
+    def load(self, content: bytes) -> Model: ...

@@ -1,0 +1,70 @@
+"""A trained model with all that it needs to score new rows. Loading one runs no pickled code."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from harness.arrays import Array
+from harness.data.columns import find
+from harness.data.formats.values import as_text
+from harness.errors import DataError, some
+from harness.files import read_versioned
+from harness.rankers import ranker_named
+from harness.rankers.protocol import Model
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Signature:
+    ranker: str
+    features: list[str]
+    categories: dict[str, list[str]]
+    start: float  # added to the native model's output
+    meaning: str  # for "probability", a sigmoid follows
+
+
+@dataclass(frozen=True)
+class Scorer:
+    signature: Signature
+    model: Model
+
+    def score(self, features: Array) -> Array:
+        return self.link(self.model.predict(features) + self.signature.start)
+
+    def link(self, margins: Array) -> Array:
+        return np.asarray(expit(margins)) if self.signature.meaning == "probability" else margins
+
+    def score_frame(self, frame: pd.DataFrame) -> Array:
+        """Features are matched by name. A category that training never saw is missing."""
+        columns = {name: find(name, list(frame)) for name in self.signature.features}
+        if absent := [name for name, column in columns.items() if column is None]:
+            raise DataError(f"The model needs the features {some(absent, 10)}, which the input lacks.")
+        features, largest = np.empty((len(frame), len(columns)), np.float32), np.finfo(np.float32).max
+        for place, (name, column) in enumerate(columns.items()):
+            if name in self.signature.categories:
+                codes = pd.Index(self.signature.categories[name]).get_indexer(as_text(frame[column]))
+                features[:, place] = np.where(codes < 0, np.nan, codes)
+            else:
+                features[:, place] = frame[column].astype(float).clip(-largest, largest)
+        return self.score(features)
+
+    def files(self) -> dict[str, bytes]:
+        described = json.dumps({"format": FORMAT, **asdict(self.signature)}, indent=1).encode()
+        return {"signature.json": described, _native_name(self.signature): self.model.dump()}
+
+    @classmethod
+    def open(cls, folder: Path) -> "Scorer":
+        stored = read_versioned(folder / "signature.json", FORMAT)
+        signature = Signature(**{key: value for key, value in stored.items() if key != "format"})
+        return cls(
+            signature, ranker_named(signature.ranker).load((folder / _native_name(signature)).read_bytes())
+        )
+
+
+def _native_name(signature: Signature) -> str:
+    return signature.ranker + ranker_named(signature.ranker).SUFFIX

@@ -1,0 +1,67 @@
+"""What the rankers have in common: the cache of binned data, and the checks on settings."""
+
+import threading
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, TypeVar
+
+from harness.arrays import Array, spread
+from harness.errors import UnsupportedError, suggest
+from harness.objectives.bound import Bound
+from harness.objectives.builtin import Builtin
+from harness.objectives.objective import Objective
+
+Value = TypeVar("Value")
+_CACHED_VALUES = 150_000_000
+_local = threading.local()  # a booster's data is not safe to share between the threads of a Dask worker
+
+
+def remembered(key: object, size: int, build: Callable[[], Value]) -> Value:
+    """`build()`, or its earlier result. The least recently used go first, so memory ignores the cell count."""
+    cache: dict[object, tuple[int, Any]] = vars(_local).setdefault("cache", {})
+    if key not in cache:
+        while cache and size + sum(held for held, _ in cache.values()) > max(_CACHED_VALUES, size):
+            del cache[next(iter(cache))]
+        cache[key] = size + 100_000, build()
+    cache[key] = cache.pop(key)
+    value: Value = cache[key][1]
+    return value
+
+
+def check_passed(
+    params: Collection[str], library: str, known: Collection[str], owned: Mapping[str, str]
+) -> None:
+    for name in params:
+        if name in owned:
+            raise UnsupportedError(f"ranker.params.{name} cannot be passed through: {owned[name]}.")
+        if name not in known:
+            raise UnsupportedError(f"{library} has no parameter {name}. {suggest(name, known)}")
+
+
+def builtin_loss(
+    objective: Objective, library: str, losses: Collection[str], samplers: Collection[str]
+) -> str | None:
+    """The name of the booster's own loss, if that is the objective and the booster can honour its policies."""
+    if not isinstance(objective.loss, Builtin):
+        return None
+    loss, policies = objective.loss.loss, objective.policies
+    if loss not in losses:
+        raise UnsupportedError(f"{library} has no built-in loss for objective.loss={loss}.")
+    fixed = {
+        f"pairs={policies.pairs and policies.pairs.name}": not policies.pairs
+        or policies.pairs.name in samplers,
+        f"ties={policies.ties}": policies.ties == objective.loss.axes().get("ties"),
+        "weighting=query": policies.weighting != "query",
+        f"unjudged={objective.unjudged.name}": loss == "regression" or objective.unjudged.weight is None,
+        "a gain of your own": loss != "xendcg" or policies.gain == "exponential",
+    }
+    for choice, honoured in fixed.items():
+        if not honoured:
+            raise UnsupportedError(f"{library}'s own {loss} loss cannot honour {choice}; our losses can.")
+    return loss
+
+
+def row_weights(bound: Bound) -> Array | None:
+    """For a built-in loss: a weight a row, with a mean of 1 over the queries; None if all are alike."""
+    rows = bound.rows
+    weights = spread(rows.query_weights / rows.query_weights.mean(), rows.lists.offsets) * rows.lists.weights
+    return None if abs(weights - 1).max() < 1e-12 else weights

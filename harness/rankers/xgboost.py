@@ -1,0 +1,139 @@
+"""XGBoost as a `Ranker`."""
+
+import json
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+import xgboost
+
+from harness.arrays import Array
+from harness.config import flatten
+from harness.errors import UnsupportedError
+from harness.objectives.objective import Objective
+from harness.rankers.protocol import Table, Task
+from harness.rankers.recipes import Plan
+from harness.rankers.shared import builtin_loss, check_passed, remembered, row_weights
+
+SUFFIX = ".json"
+_LOSSES = {
+    "lambdamart": "rank:ndcg",
+    "map": "rank:map",
+    "pairwise": "rank:pairwise",
+    "regression": "reg:squarederror",
+}
+_ALIASES = {"learning_rate": "eta", "reg_lambda": "lambda", "reg_alpha": "alpha", "min_split_loss": "gamma"}
+_OWNED = {
+    "objective": "set objective=builtin and objective.loss",
+    "n_estimators": "set ranker.rounds",
+    "eval_metric": "set eval.metric",
+    "seed": "set seed",
+    "nthread": "set hydra.launcher.cores",
+    "booster": "stopping early needs plain boosting",
+}
+
+
+def parameters(plan: Plan, objective: Objective) -> dict[str, Any]:
+    passed = {_ALIASES.get(name, name): value for name, value in plan.params.items()}
+    if passed:
+        check_passed(passed, "XGBoost", _known_parameters(), _OWNED)
+    params: dict[str, Any] = {"eta": plan.learning_rate, "subsample": plan.row_share, "seed": objective.seed}
+    if plan.leaves:
+        params |= {"max_leaves": plan.leaves, "max_depth": 0, "grow_policy": "lossguide"}
+    params["colsample_bytree"] = plan.feature_share
+    if loss := builtin_loss(objective, "XGBoost", _LOSSES, ("top_k", "all", "per_doc")):
+        params["objective"] = _LOSSES[loss]
+        if (pairs := objective.policies.pairs) is not None:
+            params["lambdarank_pair_method"] = "mean" if pairs.name == "per_doc" else "topk"
+            params["lambdarank_num_pair_per_sample"] = pairs.k or pairs.partners or 1_000_000
+        if isinstance(objective.policies.gain, tuple):
+            raise UnsupportedError("XGBoost's own loss cannot honour a list of gains; our losses can.")
+        if objective.policies.gain == "linear":
+            params["ndcg_exp_gain"] = False
+    else:
+        params["base_score"] = 0.0  # it would start a custom objective at 0.5
+    return {name: value for name, value in params.items() if value is not None} | passed
+
+
+@dataclass(frozen=True)
+class Model:
+    booster: xgboost.Booster
+
+    def predict(self, features: Array) -> Array:
+        return np.asarray(self.booster.inplace_predict(features, predict_type="margin"), dtype=np.float64)
+
+    def importance(self) -> Array:
+        gains = self.booster.get_score(importance_type="total_gain")
+        return np.array([gains.get(f"f{place}", 0.0) for place in range(self.booster.num_features())])
+
+    def dump(self) -> bytes:
+        return bytes(self.booster.save_raw("json"))
+
+
+class Training:
+    def __init__(self, task: Task) -> None:
+        self._task, self._round, bins = task, 0, task.params.get("max_bin", 256)
+        lists, weights = task.bound.rows.lists, row_weights(task.bound) if task.builtin else None
+        # With groups, XGBoost wants a weight a query, and groups cannot be taken off again.
+        grouped = weights is None or task.params["objective"].startswith("rank:")
+        self._train, self._valid = remembered(
+            ("xgboost", task.train.key, task.valid and task.valid.key, bins, grouped),
+            task.train.rows * len(task.train.names),
+            lambda: _bin(task, bins),
+        )
+        self._train.set_label(
+            lists.labels > 0 if task.params.get("objective") == "rank:map" else lists.labels
+        )
+        self._train.set_weight([] if weights is None else weights[lists.offsets[:-1]] if grouped else weights)
+        if grouped:
+            self._train.set_group(lists.sizes)
+        cached = [self._train] if self._valid is None else [self._train, self._valid]
+        self._booster = xgboost.Booster(task.params | {"nthread": task.threads}, cached)
+
+    def step(self) -> None:
+        task = self._task
+        own = None if task.builtin else lambda scores, _: task.bound(scores + task.start, None)
+        self._booster.update(self._train, self._round, own)
+        self._round += 1
+
+    def train_scores(self) -> Array:
+        return self._scores(self._train)
+
+    def valid_scores(self) -> Array:
+        return self._scores(self._valid)
+
+    def _scores(self, data: Any) -> Array:
+        return np.array(self._booster.predict(data, output_margin=True, validate_features=False), np.float64)
+
+    def model(self, rounds: int) -> Model:
+        return Model(self._booster[:rounds])
+
+
+def begin(task: Task) -> Training:
+    return Training(task)
+
+
+def load(content: bytes) -> Model:
+    return Model(xgboost.Booster(model_file=bytearray(content)))
+
+
+def _bin(task: Task, bins: int) -> tuple[xgboost.DMatrix, xgboost.DMatrix | None]:
+    def kinds(table: Table) -> dict[str, Any]:
+        types = ["c" if place in table.categorical else "q" for place in range(len(table.names))]
+        return {
+            "nthread": task.threads,
+            "feature_types": types,
+            "enable_categorical": bool(table.categorical),
+        }
+
+    train = xgboost.QuantileDMatrix(task.train.features(), max_bin=bins, **kinds(task.train))
+    return train, task.valid and xgboost.DMatrix(task.valid.features(), **kinds(task.valid))
+
+
+@cache
+def _known_parameters() -> set[str]:
+    """XGBoost lists its parameters only in the configuration of a trained model."""
+    data = xgboost.DMatrix(np.zeros((2, 1)), label=[0, 1], group=[2])
+    config = json.loads(xgboost.train({"objective": "rank:ndcg", "nthread": 1}, data, 1).save_config())
+    return {key.rpartition(".")[2] for key in flatten(config)}

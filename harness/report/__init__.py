@@ -1,0 +1,1 @@
+"""The summary as Markdown and figures. Nothing is computed here."""

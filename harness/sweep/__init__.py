@@ -1,0 +1,1 @@
+"""Plans the cells, runs them, and assembles the summary."""

@@ -1,0 +1,172 @@
+"""Where cells run. Every executor calls `run_cell`, and turns a lost worker into a failed run."""
+
+import multiprocessing
+import os
+import signal
+import threading
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
+from multiprocessing.connection import Connection, wait
+from typing import Any, NamedTuple, Protocol
+
+import psutil
+
+from harness.config import Config
+from harness.data.loading import SNAPSHOTS
+from harness.data.ranking_data import RankingData
+from harness.errors import ConfigError
+from harness.records.run import RunOutput, RunRecord
+from harness.sweep.training.cell import failure, run_cell
+
+_WORKER_BYTES = 500 << 20
+
+
+class Job(NamedTuple):
+    config: Config
+    record: RunRecord
+
+
+class Executor(Protocol):
+    def running(self, jobs: Sequence[Job], data: RankingData) -> AbstractContextManager[Iterator[RunOutput]]:
+        """Start the jobs. The iterator gives one output for each, as they finish."""
+
+
+def available_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Inline:
+    """In this process, for a launcher that has already decided where a cell runs."""
+
+    def running(self, jobs: Sequence[Job], data: RankingData) -> AbstractContextManager[Iterator[RunOutput]]:
+        threads = int(os.environ.get("OMP_NUM_THREADS", 0)) or available_cores()
+        return nullcontext(run_cell(*job, data, threads) for job in jobs)
+
+
+@dataclass(frozen=True)
+class LocalProcesses:
+    """Cells side by side on the memory-mapped snapshot, which is faster than threads within a cell."""
+
+    cores: int | None = None
+
+    @contextmanager
+    def running(self, jobs: Sequence[Job], data: RankingData) -> Iterator[Iterator[RunOutput]]:
+        cores = self.cores or available_cores()
+        fits = psutil.virtual_memory().available // (data.features.nbytes + _WORKER_BYTES)
+        count = min(cores, len(jobs), max(fits, 1))
+        waiting, workers = deque(jobs), dict[Any, _Worker]()
+
+        def hire() -> None:
+            worker = _Worker(data.fingerprint, cores // count)
+            workers[worker.pipe] = worker
+            worker.assign(waiting.popleft())
+
+        def outputs() -> Iterator[RunOutput]:
+            while workers:
+                for worker in [workers[pipe] for pipe in wait(list(workers))]:
+                    output = worker.collect()
+                    if waiting and worker.process.is_alive():
+                        worker.assign(waiting.popleft())
+                    else:
+                        workers.pop(worker.pipe).stop()
+                        if waiting:
+                            hire()
+                    yield output
+
+        try:
+            for _ in range(count):
+                hire()
+            yield outputs()
+        finally:
+            for worker in workers.values():
+                worker.stop()
+
+
+class _Worker:
+    """One process with one job at a time, so that a death is pinned on the right cell."""
+
+    def __init__(self, fingerprint: str, threads: int) -> None:
+        context = multiprocessing.get_context("spawn")  # OpenMP does not survive a fork
+        self.pipe, theirs = context.Pipe()
+        self.process = context.Process(target=_serve, args=(theirs, fingerprint, threads), daemon=True)
+        interrupt = signal.signal(signal.SIGINT, signal.SIG_IGN)  # inherited: only the owner answers Ctrl-C
+        try:
+            self.process.start()
+        finally:
+            signal.signal(signal.SIGINT, interrupt)
+        theirs.close()
+
+    def assign(self, job: Job) -> None:
+        self.job = job
+        try:
+            self.pipe.send(job)
+        except ConnectionError:  # it died while idle; `collect` reports that
+            self.process.kill()
+
+    def collect(self) -> RunOutput:
+        try:
+            output: RunOutput = self.pipe.recv()
+        except (EOFError, OSError):
+            self.process.join()
+            return failure(
+                self.job.record, f"The worker died (exit code {self.process.exitcode}); was memory short?"
+            )
+        return output
+
+    def stop(self) -> None:
+        self.process.kill()
+        self.process.join()
+        self.pipe.close()
+
+
+def _serve(pipe: Connection, fingerprint: str, threads: int) -> None:
+    threading.Thread(target=_follow_parent, daemon=True).start()
+    data = RankingData.open(SNAPSHOTS / fingerprint)
+    while True:
+        job: Job = pipe.recv()
+        pipe.send(run_cell(job.config, job.record, data, threads))
+
+
+def _follow_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
+
+
+@dataclass(frozen=True)
+class DaskCluster:
+    """An existing cluster. Its workers need the same packages, and no shared disk."""
+
+    address: str
+    threads: int = 1
+
+    @contextmanager
+    def running(self, jobs: Sequence[Job], data: RankingData) -> Iterator[Iterator[RunOutput]]:
+        try:
+            import distributed
+        except ImportError:
+            raise ConfigError(
+                "hydra/launcher=dask needs Dask. Install this package's `dask` extra."
+            ) from None
+        try:
+            client = distributed.Client(self.address, timeout=10, set_as_default=False)
+            client.wait_for_workers(1, timeout=60)
+        except (OSError, ValueError) as error:
+            raise ConfigError(
+                f"No Dask workers answer at {self.address} ({error}). Check hydra.launcher.address."
+            ) from None
+        with client:
+            (shared,) = client.scatter([data], broadcast=True, hash=False, direct=False)
+            futures = {client.submit(run_cell, *job, shared, self.threads, pure=False): job for job in jobs}
+
+            def outputs() -> Iterator[RunOutput]:
+                for future in distributed.as_completed(list(futures)):
+                    job = futures.pop(future)
+                    try:
+                        yield future.result()
+                    except Exception as error:  # Dask has already retried on the other workers
+                        yield failure(job.record, f"The cluster lost this cell: {error!r}")
+
+            yield outputs()

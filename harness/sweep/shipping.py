@@ -1,0 +1,124 @@
+"""The model that ships, and scoring new rows with it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from harness.arrays import Array, places
+from harness.config import Columns, Config, DataConfig, parse
+from harness.data.assemble import number_docs
+from harness.data.columns import assign_roles, find, role_values
+from harness.data.formats.letor import read_letor
+from harness.data.formats.text import format_of
+from harness.data.formats.trec import format_run
+from harness.data.formats.values import as_numbers
+from harness.data.hashing import pair_keys
+from harness.data.loading import SNAPSHOTS
+from harness.data.ranking_data import RankingData
+from harness.data.reading import ignore_progress, read_frames
+from harness.data.sources import locate
+from harness.errors import ConfigError, suggest
+from harness.files import staged, write_bytes, write_text
+from harness.metrics.ranking import rank_some
+from harness.rankers.scorer import Scorer
+from harness.records.run import StoredRun
+from harness.records.study import Study
+from harness.records.summary import as_csv, read_summary
+from harness.sweep.cells import resolve
+from harness.sweep.executors import available_cores
+from harness.sweep.naming import name_runs, swept_axes
+from harness.sweep.training.fold import Fit
+
+
+def find_run(study: Study, name: str | None) -> StoredRun:
+    """The run of that name; by default the winner."""
+    runs = [run for run in study.runs() if run.record.status == "ok"]
+    names = name_runs([run.record for run in study.runs()], swept_axes(study.requests))
+    known = {names[run.record.id][0]: run for run in runs}
+    if name is None:
+        summary = read_summary(study.report_folder)
+        if summary is None or summary["verdict"] is None:
+            raise ConfigError(f"{study.name} has no winner on file. Run `report {study.name}`, or pass run=.")
+        name = summary["verdict"]["winner"]
+    if name not in known:
+        raise ConfigError(f"{study.name} has no finished run named {name!r}. {suggest(str(name), known)}")
+    return known[name]
+
+
+def model_folder(run: StoredRun, fold: int | None = None) -> Path:
+    """With one split, the model that was tested ships. After cross-validation, one trained on all queries does."""
+    if run.record.kind != "trained":
+        raise ConfigError(f"{run.record.name} was not trained here, so it has no model.")
+    folds = len(run.record.rounds)
+    if fold is not None and not 1 <= fold <= folds:
+        raise ConfigError(f"fold={fold} does not exist: this run has folds 1 to {folds}.")
+    return run.folder / "models" / ("final" if fold is None and folds > 1 else f"fold{fold or 1}")
+
+
+def ship(run: StoredRun, fold: int | None = None) -> Path:
+    """The model's folder, after training the final model if it is not there yet."""
+    folder = model_folder(run, fold)
+    if not folder.exists():
+        data = RankingData.open(SNAPSHOTS / run.record.data)
+        cell = replace(resolve(parse(Config, run.record.config), data), params=run.record.params)
+        fit = Fit(cell, data, np.ones(len(data.query_ids), bool), None, available_cores())
+        with staged(folder) as draft:
+            for name, content in fit.run(int(np.median(run.record.rounds))).files().items():
+                write_bytes(draft / name, content)
+    return folder
+
+
+def predict(scorer: Scorer, path: str, config: DataConfig) -> pd.DataFrame:
+    """`query`, `doc`, `score` and `rank` for each row of a file, in the file's order."""
+    files, signature = list(locate(path)), scorer.signature
+    if format_of(files[0]) == "letor":
+        rows, features, names = read_letor(files, ignore_progress)
+        absent = [
+            name for name in signature.features if name[0] == "f" and name[1:].isdigit() and name not in names
+        ]
+        frame = pd.DataFrame(features, columns=names, copy=False).assign(**dict.fromkeys(absent, 0.0))
+    else:
+        frame, origin = read_frames(files, replace(config, categorical=tuple(signature.categories)))
+        ids = {
+            role: name
+            for role in ("query", "doc")
+            if (name := getattr(config.columns, role)) and find(name, list(frame))
+        }
+        roles = assign_roles(list(frame), DataConfig(columns=Columns(**ids)), path, ("query", "doc"))
+        rows = role_values(frame, origin, roles)
+        for name in signature.features:
+            if name not in signature.categories and (column := find(name, list(frame))):
+                frame[column] = as_numbers(frame[column], origin, f"column {column!r}")
+    rows["doc"] = rows["doc"] if "doc" in rows else number_docs(rows)
+    return with_ranks(rows[["query", "doc"]].assign(score=scorer.score_frame(frame)))
+
+
+def with_ranks(scored: pd.DataFrame) -> pd.DataFrame:
+    """Ranks from 1. Ties go by a hash of the ids, as the file's order may carry the labels."""
+    order: Array = np.argsort(pair_keys(scored), kind="stable")
+    queries, ids = pd.factorize(scored["query"])
+    ranking = rank_some(scored["score"].to_numpy()[order], order, queries[order], len(ids))
+    ranks = np.empty(len(scored), np.int64)
+    ranks[ranking.rows] = places(ranking.offsets) + 1
+    return scored.assign(rank=ranks)
+
+
+def write_scores(ranked: pd.DataFrame, out: Path, tag: str, inputs: Sequence[Path] = ()) -> None:
+    """A table or a TREC run, by the ending of the name."""
+    if any(out.exists() and out.samefile(path) for path in inputs):
+        raise ConfigError(f"out={out} is the input. Choose another file.")
+    ending = out.suffix.lower()
+    if ending == ".parquet":
+        with staged(out) as draft:
+            ranked.to_parquet(draft, index=False)
+    elif ending in (".csv", ".tsv"):
+        write_text(out, as_csv(ranked, None, "," if ending == ".csv" else "\t"))
+    elif ending in (".trec", ".run", ".txt", ""):
+        write_text(out, format_run(ranked, tag))
+    else:
+        raise ConfigError(
+            f"out={out} must end in .csv, .tsv or .parquet for a table, or .trec, .run or .txt for a TREC run."
+        )

@@ -1,0 +1,1 @@
+"""Trains one cell, wherever it runs."""

@@ -1,0 +1,80 @@
+"""A cell from start to finish. It needs only the data and its configuration, and never raises."""
+
+import time
+import traceback
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+from harness.config import Config, plain
+from harness.data.ranking_data import RankingData
+from harness.data.splits import split_queries
+from harness.errors import ConfigError, HarnessError
+from harness.metrics.ruler import average
+from harness.objectives.census import Census
+from harness.records.run import RunOutput, RunRecord
+from harness.sweep.cells import Cell, resolve
+from harness.sweep.training.fold import train_fold
+
+_BY_TEST_ROW = ("rows", "score", "at_best_metric", "at_best_loss", "at_half")
+
+
+def blank_record(cell: Cell, data: RankingData) -> RunRecord:
+    loss = cell.objective.loss
+    return RunRecord(
+        cell.id, "trained", data.fingerprint, settings=cell.settings, config=plain(cell.config), params=cell.params,
+        family=loss.family, meaning=loss.meaning, refit=cell.plan.refit,
+    )  # fmt: skip
+
+
+def failure(record: RunRecord, error: str, details: str | None = None) -> RunOutput:
+    return RunOutput(replace(record, status="failed", error=error, traceback=details))
+
+
+def run_cell(config: Config, record: RunRecord, data: RankingData, threads: int) -> RunOutput:
+    started = time.perf_counter()
+    try:
+        cell = resolve(config, data)
+        if cell.id != record.id:
+            raise ConfigError(
+                "This worker has other code or library versions than the sweep. Install the same."
+            )
+        with threadpool_limits(threads):
+            output = _train(cell, record, data, threads)
+    except Exception as error:
+        message = (str(error).strip().splitlines() or [""])[0]
+        kind = "" if isinstance(error, HarnessError) else f"{type(error).__name__}: "
+        output = failure(record, kind + message, traceback.format_exc())
+    return replace(output, record=replace(output.record, seconds=time.perf_counter() - started))
+
+
+def _train(cell: Cell, record: RunRecord, data: RankingData, threads: int) -> RunOutput:
+    censuses: list[Census] = []
+    results, models, gains = [], {}, np.zeros(len(cell.features))
+    for number, fold in enumerate(split_queries(data, cell.config.split).folds, start=1):
+        results.append(result := train_fold(cell, data, fold, threads, censuses))
+        models |= {f"fold{number}/{name}": content for name, content in result.scorer.files().items()}
+        gains += result.scorer.model.importance()
+    arrays = {name: np.concatenate([result.arrays[name] for result in results]) for name in results[0].arrays}
+    for rows, names in (("rows", _BY_TEST_ROW), ("valid_rows", ("valid_rows", "valid_score"))):
+        in_file_order = np.argsort(data.column("position")[arrays[rows]])
+        arrays |= {name: arrays[name][in_file_order] for name in names}
+    arrays |= {"gradient_shares": censuses[0].query_shares, "training_sizes": censuses[0].query_sizes}
+    census: dict[str, Any] = {"pairs": censuses[0].pairs, "gradient": censuses[0].gradient}
+    record = replace(
+        record,
+        validation=average(np.concatenate([result.validation for result in results])),
+        rounds=[result.rounds for result in results],
+        validation_loss=average(
+            np.array([result.curve["loss"].iloc[result.rounds - 1] for result in results])
+        ),
+        best_metric_rounds=[result.best_metric_round for result in results],
+        best_loss_rounds=[result.best_loss_round for result in results],
+        census=census,
+        importance=dict(zip(cell.features, (gains / (gains.sum() or 1)).tolist(), strict=True)),
+    )
+    curves = pd.concat(result.curve.assign(fold=number) for number, result in enumerate(results, start=1))
+    return RunOutput(record, arrays, curves, models)

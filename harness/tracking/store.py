@@ -1,0 +1,46 @@
+"""Opening the MLflow store, safely beside other processes that do the same."""
+
+from pathlib import Path
+
+from filelock import FileLock
+from mlflow import MlflowClient
+from mlflow.exceptions import MlflowException
+
+from harness.config import TrackingConfig
+from harness.errors import ConfigError
+from harness.files import staged
+from harness.tracking.location import sqlite_file, sqlite_uri, tracking_uri
+
+
+def connect(config: TrackingConfig) -> tuple[MlflowClient, str]:
+    """A client and the experiment's id."""
+    uri = tracking_uri(config)
+    if (file := sqlite_file(uri)) is not None:
+        _create_once(file)
+    client = MlflowClient(uri)
+    artifacts = (file.parent / "mlflow-artifacts").as_uri() if file else None
+    experiment = client.get_experiment_by_name(config.experiment)
+    if experiment is None:
+        try:
+            return client, client.create_experiment(
+                config.experiment, artifacts, {"mlflow.experimentKind": "custom_model_development"}
+            )
+        except MlflowException:  # another sweep may have been first
+            if (experiment := client.get_experiment_by_name(config.experiment)) is None:
+                raise
+    if experiment.lifecycle_stage == "deleted":  # it keeps its name
+        raise ConfigError(
+            f"The experiment {config.experiment} was deleted. Restore it, or set tracking.experiment."
+        )
+    return client, experiment.experiment_id
+
+
+def _create_once(file: Path) -> None:
+    """Creation is many migrations: two at once crash, and a killed one leaves a file that will not open."""
+    file.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(file.with_name(f".{file.name}.lock")):
+        if not file.exists():
+            with staged(file) as draft:
+                client = MlflowClient(sqlite_uri(draft))
+                client.search_experiments(max_results=1)
+                client._tracking_client.store.engine.dispose()
