@@ -45,7 +45,5 @@ def web_like(rows, features=136, length=120, seed=0):
 def show(header, rows):
     """Print a Markdown table."""
     for row in (header, ["---"] * len(header), *rows):
-        print(
-            "| " + " | ".join(f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in row) + " |"
-        )
+        print("| " + " | ".join(f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in row) + " |")
     print(flush=True)

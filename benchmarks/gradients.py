@@ -31,9 +31,7 @@ def against_lightgbm():
         whole, scores = round_time(theirs)
         bound = harness.objective(ours).bind(grades, queries)
         own = np.median([best_time(lambda: bound(scores, None), 1) for _ in range(30)])  # noqa: B023
-        rows.append(
-            [ours, f"{(whole - trees) * 1e3:.1f}", f"{own * 1e3:.1f}", f"{(whole - trees) / own:.1f}x"]
-        )
+        rows.append([ours, f"{(whole - trees) * 1e3:.1f}", f"{own * 1e3:.1f}", f"{(whole - trees) / own:.1f}x"])
     show(["Objective", "LightGBM, ms", "Ours, ms", "Ratio"], rows)
 
 

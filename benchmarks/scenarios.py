@@ -25,21 +25,14 @@ def full_set(name):
 
 def incumbents(data, count, seed):
     """Features that could pass for a production ranker: drawn from the better half."""
-    quality = [
-        harness.evaluate(column, data.labels, data.queries).mean().iloc[0] for column in data.features.T
-    ]
+    quality = [harness.evaluate(column, data.labels, data.queries).mean().iloc[0] for column in data.features.T]
     better = np.argsort(quality)[len(quality) // 2 :]
-    return [
-        data.feature_names[place]
-        for place in np.random.default_rng(seed).choice(better, count, replace=False)
-    ]
+    return [data.feature_names[place] for place in np.random.default_rng(seed).choice(better, count, replace=False)]
 
 
 def with_incumbent(data, feature):
     scores = data.features[:, data.feature_names.index(feature)].astype(float)
-    return replace(
-        data, rows=data.rows.assign(incumbent=scores), schema=replace(data.schema, incumbent=feature)
-    )
+    return replace(data, rows=data.rows.assign(incumbent=scores), schema=replace(data.schema, incumbent=feature))
 
 
 def pooled(data, feature, depth):
@@ -50,10 +43,6 @@ def pooled(data, feature, depth):
 def sampled(data, feature, depth, seed):
     """As many judgments a query as `pooled` leaves, drawn at random."""
     judged = np.empty(len(data), bool)
-    judged[descending(np.random.default_rng(seed).random(len(data)), data.offsets)] = (
-        places(data.offsets) < depth
-    )
+    judged[descending(np.random.default_rng(seed).random(len(data)), data.offsets)] = places(data.offsets) < depth
     data = with_incumbent(data, feature)
-    return replace(
-        data, rows=data.rows.assign(truth=data.rows["label"], label=data.rows["label"].where(judged))
-    )
+    return replace(data, rows=data.rows.assign(truth=data.rows["label"], label=data.rows["label"].where(judged)))

@@ -37,9 +37,7 @@ def load(path: str | PathLike[str] | pd.DataFrame | None = None, **keys: Any) ->
 
     frame = path if isinstance(path, pd.DataFrame) else None
     keys["path"] = None if frame is not None else path
-    named = {
-        key: os.fspath(value) if isinstance(value, os.PathLike) else value for key, value in keys.items()
-    }
+    named = {key: os.fspath(value) if isinstance(value, os.PathLike) else value for key, value in keys.items()}
     return loading.load_chosen(parse(DataConfig, named, "data."), frame)
 
 
@@ -54,14 +52,10 @@ def objective(name: str | type[Loss], *, seed: int = 0, **keys: Any) -> Objectiv
 
     if name == "builtin":
         raise ConfigError("builtin is the booster's own loss: name it in the booster's parameters instead.")
-    axes = {
-        axis: keys.pop(axis) for axis in ("ties", "unjudged", "pairs", "weighting", "gain") if axis in keys
-    }
+    axes = {axis: keys.pop(axis) for axis in ("ties", "unjudged", "pairs", "weighting", "gain") if axis in keys}
     groups = {axis: {"name": axes[axis]} for axis in ("unjudged", "pairs") if isinstance(axes.get(axis), str)}
     loss = {"name": name if isinstance(name, str) else name.__name__, "settings": keys}
-    config = parse(
-        Config, {"unjudged": {"name": "exclude"}} | axes | groups | {"objective": loss, "seed": seed}
-    )
+    config = parse(Config, {"unjudged": {"name": "exclude"}} | axes | groups | {"objective": loss, "seed": seed})
     return Objective.of(config, None if isinstance(name, str) else name)
 
 

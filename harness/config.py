@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import field, fields, is_dataclass, replace
 from functools import cache
-from typing import Annotated, Any, Literal, TypeVar, get_args
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
 from pydantic.dataclasses import dataclass
@@ -193,7 +193,7 @@ class Config:
         return Config(data=data, **{key: getattr(self, key) for key in agreed})
 
 
-_adapter = cache(TypeAdapter)
+_adapter: Any = cache(TypeAdapter)
 
 
 def parse(kind: type[Settings], values: Mapping[str, Any], prefix: str = "") -> Settings:
@@ -228,7 +228,7 @@ def _explain(kind: Any, failure: ValidationError, prefix: str) -> str:
         path.append(part)
         if part not in known:
             return f"Unknown key {prefix}{'.'.join(path)}. {suggest(part, known)}"
-        kind = next(filter(is_dataclass, (known[part], *get_args(known[part]))), None)
+        kind = known[part]
     key = prefix + ".".join(path)
     if first["type"] == "string_pattern_mismatch":
         return f"{key}={first['input']} must be fit to name a folder: use letters, digits, spaces and _.+-"

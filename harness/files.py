@@ -53,16 +53,16 @@ def write_json(path: Path, value: object) -> None:
 
 
 def read_versioned(path: Path, version: int) -> dict[str, Any]:
-    """A stored JSON document, if this release knows its format."""
+    """A stored JSON document without its `format`, if this release knows its format."""
     try:
         stored: dict[str, Any] = json.loads(path.read_text(encoding="utf-8"))
     except ValueError as error:
         raise DataError(f"{path} is damaged ({error}). Delete its folder and run again.") from None
     if stored.get("format") != version:
         raise DataError(
-            f"{path} has format {stored.get('format')}, and this release reads format {version}. "
-            "Upgrade ltr-harness."
+            f"{path} has format {stored.get('format')}, and this release reads format {version}. Upgrade ltr-harness."
         )
+    del stored["format"]
     return stored
 
 

@@ -16,9 +16,7 @@ from harness.records.study import Request
 _MAX_SEGMENTS = 12
 
 
-def axis_effects(
-    evidence: Evidence, requests: Sequence[Request], axes: Sequence[str]
-) -> list[dict[str, Any]]:
+def axis_effects(evidence: Evidence, requests: Sequence[Request], axes: Sequence[str]) -> list[dict[str, Any]]:
     """Each value of an axis against its first, averaged over the cells that differ in nothing else."""
     weights = {entry.record.id: evidence.candidates[entry.candidate] for entry in evidence.entries}
     rows: list[dict[str, Any]] = []
@@ -31,9 +29,7 @@ def axis_effects(
         reference, *values = cells or [""]
         for value in values:
             gaps = [
-                cells[value][context] - base
-                for context, base in cells[reference].items()
-                if context in cells[value]
+                cells[value][context] - base for context, base in cells[reference].items() if context in cells[value]
             ]
             distinct = list({gap.tobytes(): gap for gap in gaps if gap.any()}.values())
             rows.append(
@@ -57,15 +53,11 @@ def segments(standing: Standing) -> list[dict[str, Any]]:
     """The winner's lead in each segment. These intervals are not corrected for being many."""
     evidence, collection = standing.evidence, standing.evidence.collection
     assert standing.winner is not None
-    kinds = {
-        "list length": _length_bands(standing.representative(standing.winner).tied.sizes, evidence.tested)
-    }
+    kinds = {"list length": _length_bands(standing.representative(standing.winner).tied.sizes, evidence.tested)}
     if collection.data.has("segment"):
         kinds["segment"] = pd.Series(collection.data.by_query("segment")[collection.queries]).fillna("(none)")
     if evidence.relevance:
-        kinds["judgments"] = pd.Series(
-            np.where(collection.grades.relevant_count > 0, "resolved", "unresolved")
-        )
+        kinds["judgments"] = pd.Series(np.where(collection.grades.relevant_count > 0, "resolved", "unresolved"))
     rows = []
     for kind, names in kinds.items():
         common = names[evidence.tested].value_counts().head(_MAX_SEGMENTS).sort_index().index
@@ -91,9 +83,7 @@ def by_query(standing: Standing) -> pd.DataFrame:
 def _length_bands(sizes: Array, tested: Array) -> pd.Series:
     edges = np.unique(np.quantile(sizes[tested], [1 / 3, 2 / 3, 1], method="lower"))
     starts = [sizes[tested].min(), *(edges[:-1] + 1)]
-    names = [
-        f"{start}" if start == end else f"{start} to {end}" for start, end in zip(starts, edges, strict=True)
-    ]
+    names = [f"{start}" if start == end else f"{start} to {end}" for start, end in zip(starts, edges, strict=True)]
     return pd.Series(
         pd.Categorical.from_codes(np.searchsorted(edges, sizes).clip(max=len(edges) - 1), names, ordered=True)
     )

@@ -100,12 +100,10 @@ class Collection:
     @cached_property
     def _by_docid(self) -> Array | None:
         docs = self.data.rows["doc"]
-        return tie_priority(
-            self.conventions, self.source, lambda: docs.iloc[self.source.clip(max=len(docs) - 1)]
-        )
+        return tie_priority(self.conventions, self.source, lambda: docs.iloc[self.source.clip(max=len(docs) - 1)])
 
     def ranks(self, ranking: Ranking) -> Array:
         """Each document's rank from 1, the mean among ties; infinite if it was not returned."""
         ranks = np.full(len(self), np.inf)
-        ranks[ranking.rows] = ranking.attention(np.arange(1.0, ranking.sizes.max(initial=0) + 1))
+        ranks[ranking.rows] = ranking.ranks()
         return ranks

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,7 @@ class Contrasts:
     high: Array
     sampling_error: Array
 
-    def describe(self, column: int) -> dict[str, object]:
+    def describe(self, column: int) -> dict[str, Any]:
         return {
             "difference": self.paired.mean[column],
             "interval": [self.low[column], self.high[column]],
@@ -43,9 +44,7 @@ def contrast(
 
     first = differences(tables[0])
     paired = compare(first, evidence.config.eval.confidence, groups, tables[0].weights)
-    means, errors = np.stack(
-        [standard_errors(differences(table), groups, table.weights) for table in tables], axis=1
-    )
+    means, errors = np.stack([standard_errors(differences(table), groups, table.weights) for table in tables], axis=1)
     errors = np.hypot(errors, [(table.draws @ matrix).std(axis=0) for table in tables])
     low, high = (means - paired.critical * errors).min(axis=0), (means + paired.critical * errors).max(axis=0)
     return Contrasts(first, paired._replace(error=errors[0]), low, high, paired.error)

@@ -35,9 +35,7 @@ class Entry:
     def of(cls, name: str, candidate: str, stored: StoredRun, collection: Collection) -> "Entry":
         tied, valid = collection.rank(stored.array("rows"), stored.array("score")), None
         if stored.record.kind == "trained":
-            valid = collection.settle_ties(
-                collection.rank(stored.array("valid_rows"), stored.array("valid_score"))
-            )
+            valid = collection.settle_ties(collection.rank(stored.array("valid_rows"), stored.array("valid_score")))
         return cls(name, candidate, stored, tied, collection.settle_ties(tied), valid)
 
     @property
@@ -102,17 +100,13 @@ class Evidence:
             self._tables[view, metric] = self.measure([entry.ranking for entry in self.entries], view, metric)
         return self._tables[view, metric]
 
-    def measure(
-        self, rankings: Sequence[Ranking], view: View, metric: Metric, queries: Array | None = None
-    ) -> Table:
+    def measure(self, rankings: Sequence[Ranking], view: View, metric: Metric, queries: Array | None = None) -> Table:
         grades = self._truth if view == "true" else self.collection.grades
         if view == "condensed":
             rankings = [condense(ranking, grades) for ranking in rankings]
         values = np.column_stack([measure(metric, ranking, grades) for ranking in rankings])
         counts = self.tested if queries is None else queries
-        values[
-            ~(counts & (self.collection.total(grades.judged) > 0)) if not metric.is_coverage else ~counts
-        ] = np.nan
+        values[~(counts & (self.collection.total(grades.judged) > 0)) if not metric.is_coverage else ~counts] = np.nan
         return Table.known(values)
 
     @cached_property
@@ -129,10 +123,8 @@ class Evidence:
             return None
         rankings = [self.entries[place].ranking for place in self.distinct]
         has_features = self.collection.data.features.shape[1] > 0
-        signals = from_features(self.collection) if has_features else from_ranks(self.collection, rankings)
-        leading = sorted(
-            self.distinct, key=lambda place: -np.nan_to_num(self.table("condensed").means[place])
-        )
+        signals = from_features(self.collection) if has_features else from_ranks(self.collection, rankings, self.depth)
+        leading = sorted(self.distinct, key=lambda place: -np.nan_to_num(self.table("condensed").means[place]))
         attention = [self.attention(self.entries[place].ranking) for place in leading[:_LEADING_RUNS]]
         return fit_relevance(self.collection, signals, attention)
 
@@ -163,7 +155,7 @@ class Evidence:
         collection = self.collection
         seen = collection.is_candidate
         if not collection.data.features.shape[1]:  # imported runs go far deeper than any metric looks
-            seen = sum(self.attention(self.entries[place].ranking) for place in self.distinct) > 0
+            seen = np.asarray(sum(self.attention(self.entries[place].ranking) for place in self.distinct)) > 0
         share = np.mean(collection.grades.judged[seen]) if np.any(seen) else 0.0
         factor = round(float(np.clip(max(share, 1e-9) ** -0.5, 2, 5)), 1)
         return [
@@ -177,9 +169,7 @@ class Evidence:
             self._tables[assumption] = self.estimate([entry.ranking for entry in self.entries], assumption)
         return self._tables[assumption]
 
-    def estimate(
-        self, rankings: Sequence[Ranking], assumption: Assumption, queries: Array | None = None
-    ) -> Table:
+    def estimate(self, rankings: Sequence[Ranking], assumption: Assumption, queries: Array | None = None) -> Table:
         if self.relevance is None:
             return self.measure(rankings, "plain", self.metric, queries)
         if self.metric.name != "pair_accuracy":

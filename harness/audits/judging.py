@@ -44,10 +44,11 @@ def _worth(standing: Standing) -> Array:
     if (model := evidence.relevance) is not None:
         chances, gain = model.chances(), gains(model.grades, collection.conventions.gain, "eval.gain")
         expected = collection.grades.gains.copy()
-        expected[collection.unjudged] = chances @ gain
+        expected[model.blank] = chances @ gain
         ideal = collection.spread(ideal_dcg(expected, collection.offsets, evidence.depth)) + gain[1]
-        stake[collection.unjudged] *= np.sqrt((chances @ gain**2 - (chances @ gain) ** 2).clip(1e-9))
-        stake /= ideal
+        doubt = np.zeros(len(stake))
+        doubt[model.blank] = np.sqrt((chances @ gain**2 - (chances @ gain) ** 2).clip(1e-9))
+        stake *= doubt / ideal
     return np.asarray(stake * (collection.unjudged & collection.spread(evidence.tested)))
 
 
@@ -55,8 +56,4 @@ def _inclusion(worth: Array, count: int) -> Array:
     """Chances in proportion to the falling `worth`, none above 1, that add up to `count`."""
     rest = np.cumsum(worth[::-1])[::-1]
     sure = int(np.sum(worth * (count - np.arange(len(worth))) >= rest))
-    return (
-        np.append(np.ones(sure), worth[sure:] * (count - sure) / rest[sure])
-        if sure < len(worth)
-        else np.ones(sure)
-    )
+    return np.append(np.ones(sure), worth[sure:] * (count - sure) / rest[sure]) if sure < len(worth) else np.ones(sure)

@@ -1,15 +1,18 @@
-"""The relevance model: a distribution over grades for each unjudged document."""
+"""The relevance model: a distribution over grades for each unjudged document.
+
+A document climbs the grades one step at a time. One logistic model gives its chance of the first step, and a
+second its chance of each later one, since queries with many relevant documents need not have highly relevant ones.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
 
 from harness.arrays import Array
 from harness.audits.collection import Collection
-from harness.audits.ordinal_model import OrdinalFit, fit_ordinal
+from harness.audits.mixed_logit import MixedLogit, fit_mixed_logit
 
 MIN_RANDOM_JUDGMENTS = 30
 _MAX_LEVELS = 8
@@ -19,60 +22,64 @@ _MAX_FITTED = 100_000
 class Assumption(NamedTuple):
     """How unjudged documents might differ from what the model expects of them."""
 
-    odds: float = 1.0  # multiplies their odds of reaching each grade
+    odds: float = 1.0  # multiplies their odds of each step up the grades
     trust: float = 1.0  # the share of the model's distinctions among them that is real
 
 
 class Signals(NamedTuple):
-    """What the model may know of each document. `monotone` is used only if more of it means more relevant."""
+    """What the model may know of each document."""
 
     columns: Array
-    prior: Array
-    monotone: Array | None = None
+    within_reach: Array  # a mask; other unjudged documents are taken to be irrelevant
+    monotone: Array | None = None  # used only if more of it means more relevant
 
 
 @dataclass(frozen=True, eq=False)
 class Relevance:
     collection: Collection
-    fit: OrdinalFit
-    inputs: Array
+    blank: Array  # the unjudged documents that it estimates
+    inputs: Array  # theirs
+    first: MixedLogit
+    later: MixedLogit  # its slopes start with one for each later step
     grades: Array  # the grade that each level stands for
-    opinion: Array  # the signals alone, without the query or the incumbent
+    opinion: Array  # of every document, by the signals alone
     calibrated: bool  # by judgments drawn at random from outside the pool
 
-    @property
-    def logits(self) -> Array:
-        return np.asarray(self.inputs @ self.fit.slopes + self.fit.intercepts[self.collection.owner])
-
     def chances(self) -> Array:
-        """P(level) for each unjudged document."""
-        above = expit(self.logits[self.collection.unjudged, None] + self.fit.cuts)
-        return np.asarray(-np.diff(above, axis=1, prepend=1, append=0))
+        """P(level) for each blank."""
+        above = self._above(self.first.slopes, self.later.slopes, Assumption())
+        return np.asarray(-np.diff(above, axis=0, prepend=1, append=0).T)
 
     def draws(self, assumption: Assumption, count: int) -> Iterator[Array]:
         """Complete label sets. Every assumption and every run meets the same random numbers."""
-        collection, fit, random = self.collection, self.fit, np.random.default_rng(0)
-        blank = np.flatnonzero(collection.unjudged)
-        inputs, owner, logits = self.inputs[blank], collection.owner[blank], self.logits[blank]
-        typical = (np.bincount(owner, logits) / np.maximum(np.bincount(owner), 1))[owner]
-        logits = typical + assumption.trust * (logits - typical) + np.log(assumption.odds)
-        start, steps = random.random(len(blank)), len(fit.cuts)
-        for wobble, phase in zip(
-            _balanced(fit.covariance, count, random), random.permutation(count), strict=True
-        ):
-            chance = start + phase / count  # each document walks evenly through its distribution
-            chance -= chance >= 1
-            with np.errstate(divide="ignore"):
-                luck = np.log(chance / (1 - chance)) - logits - inputs @ wobble[steps:]
-            levels = sum((luck < cut).view(np.int8) for cut in fit.cuts + wobble[:steps])
-            labels = collection.grades.labels.copy()
-            labels[blank] = self.grades[levels]
+        random = np.random.default_rng(0)
+        start, phases = random.random(len(self.blank)), random.permutation(count) / count
+        slopes = (fit.slopes + _balanced(fit.covariance, count, random) for fit in (self.first, self.later))
+        for first, later, phase in zip(*slopes, phases, strict=True):
+            luck = start + phase  # each document walks evenly through its distribution
+            luck -= luck >= 1
+            labels = self.collection.grades.labels.copy()
+            labels[self.blank] = self.grades[(luck < self._above(first, later, assumption)).sum(axis=0)]
             yield labels
+
+    def _above(self, first: Array, later: Array, assumption: Assumption) -> Array:
+        """The chance of passing each step (a row) for each blank (a column)."""
+        owner, steps = self.collection.owner[self.blank], len(self.grades) - 2
+
+        def odds_against(fit: MixedLogit, slopes: Array) -> Array:
+            logits = self.inputs @ slopes + fit.intercepts[owner]
+            if assumption.trust != 1:
+                typical = (np.bincount(owner, logits) / np.maximum(np.bincount(owner), 1))[owner]
+                logits = typical + assumption.trust * (logits - typical)
+            return np.asarray(np.exp(-logits.clip(-30, 30)) / assumption.odds)
+
+        against = np.exp(-later[:steps, None]) * odds_against(self.later, later[steps:])
+        return np.cumprod(1 / (1 + np.vstack((odds_against(self.first, first), against))), axis=0)
 
 
 def can_estimate(collection: Collection) -> bool:
     """Where only positives are marked, nothing shows what an irrelevant document looks like."""
-    labels = collection.grades.labels[collection.grades.judged]
+    labels = collection.grades.labels[collection.grades.judged & collection.is_candidate]
     return bool(collection.unjudged.any() and len(labels) and labels.min() == 0 < labels.max())
 
 
@@ -82,43 +89,49 @@ def fit_relevance(collection: Collection, signals: Signals, attention: Sequence[
     Judgments added after the first pool get terms of their own, so that they, and not the pool, decide
     the level outside it, how far the signals hold there, and whether a run's own finds are any good.
     """
-    known = collection.grades.judged & collection.is_candidate
-    fitted = np.flatnonzero(known & collection.spread(np.cumsum(collection.total(known)) <= _MAX_FITTED))
-    fitted = fitted if len(fitted) else np.flatnonzero(known)
-    grades, levels = _levels(collection.grades.labels[fitted])
-    beyond, calibrated = np.zeros(len(collection), bool), False
+    known = collection.grades.judged & collection.is_candidate & signals.within_reach
+    fitted = np.flatnonzero(known)
+    fitted = fitted[:: len(fitted) // _MAX_FITTED + 1]
+    blank = np.flatnonzero(collection.unjudged & signals.within_reach)
+    grades, levels = _levels(collection.grades.labels, fitted)
+    beyond, calibrated = collection.unjudged, False
     if collection.data.has("probability"):
-        added = collection.column("added") == 1
-        beyond = added | collection.unjudged
-        calibrated = np.count_nonzero(collection.column("probability") < 1) >= MIN_RANDOM_JUDGMENTS
+        beyond = beyond | (collection.column("added") == 1)
+        calibrated = int(np.count_nonzero(collection.column("probability") < 1)) >= MIN_RANDOM_JUDGMENTS
+    owner, queries = collection.owner[fitted], len(collection.queries)
 
-    def solve(columns: Array, prior: Array) -> Relevance:
-        inputs = (columns - columns[fitted].mean(axis=0)) / (columns[fitted].std(axis=0) + 1e-9)
+    def design(columns: Array) -> tuple[Array, Array]:
+        scaled = (columns - columns[fitted].mean(axis=0)) / (columns[fitted].std(axis=0) + 1e-9)
+        inputs, prior = [scaled, np.ones((len(scaled), 1))], [*np.ones(scaled.shape[1]), 10.0]
         if calibrated:
-            extra = np.column_stack((np.ones(len(inputs)), inputs, *attention))
-            extra[:, 1:] -= extra[beyond & known, 1:].mean(axis=0)
-            inputs = np.hstack((inputs, extra * beyond[:, None]))
-            prior = np.concatenate((prior, [1.5], prior / 3, np.full(len(attention), 0.5)))
-        owner, queries = collection.owner[fitted], len(collection.queries)
-        fit = fit_ordinal(inputs[fitted], levels, len(grades) - 1, owner, queries, prior)
-        return Relevance(collection, fit, inputs, grades, signals.columns.sum(axis=1), bool(calibrated))
+            extra = np.column_stack((scaled, *attention))
+            inputs += [(extra - extra[beyond & known].mean(axis=0)) * beyond[:, None], beyond[:, None]]
+            prior += [0.3] * scaled.shape[1] + [0.5] * len(attention) + [1.5]
+        return np.hstack(inputs), np.array(prior)
 
-    if signals.monotone is not None:
-        model = solve(np.column_stack((signals.monotone, signals.columns)), np.append(1.0, signals.prior))
-        if model.fit.slopes[0] >= 0:
-            return model
-    return solve(signals.columns, signals.prior)
+    richer = [] if signals.monotone is None else [np.column_stack((signals.monotone, signals.columns))]
+    for columns in (*richer, signals.columns):
+        inputs, prior = design(columns)
+        first = fit_mixed_logit(inputs[fitted], levels > 0, owner, queries, prior)
+        if first.slopes[0] >= 0:
+            break
+    climber, step = np.nonzero(levels[:, None] > np.arange(len(grades) - 2))
+    climbs = np.hstack((np.eye(len(grades) - 2)[step], inputs[fitted[climber]]))
+    later_prior = np.append(np.full(len(grades) - 2, 2.0), prior.clip(max=2) / 2)
+    later = fit_mixed_logit(climbs, levels[climber] > step + 1, owner[climber], queries, later_prior)
+    return Relevance(collection, blank, inputs[blank], first, later, grades, signals.columns.sum(axis=1), calibrated)
 
 
-def _levels(labels: Array) -> tuple[Array, Array]:
-    """At most a few levels, each standing for its mean label; 0 is always a level of its own."""
-    edges = np.unique(labels[labels > 0])
+def _levels(labels: Array, fitted: Array) -> tuple[Array, Array]:
+    """The mean label of each of a few levels, and the level of each fitted document. 0 is a level of its own."""
+    positive = labels[labels > 0]
+    edges = np.unique(positive)
     if len(edges) >= _MAX_LEVELS:
-        edges = np.unique(
-            np.quantile(labels[labels > 0], 1 - 0.6 ** np.arange(_MAX_LEVELS - 1), method="lower")
-        )
-    levels = np.searchsorted(edges, labels, side="right")
-    return np.bincount(levels, labels) / np.maximum(np.bincount(levels), 1), levels
+        edges = np.unique(np.quantile(positive, 1 - 0.6 ** np.arange(_MAX_LEVELS - 1), method="lower"))
+    levels = np.searchsorted(edges, positive, side="right")
+    return np.bincount(levels, positive) / np.maximum(np.bincount(levels), 1), np.searchsorted(
+        edges, labels[fitted], side="right"
+    )
 
 
 def _balanced(covariance: Array, count: int, random: np.random.Generator) -> Array:

@@ -12,6 +12,7 @@ from harness.metrics.ranking import Ranking
 
 _FOLDS = 5
 _MAX_ROWS = 30_000
+POOL_DEPTH = 100  # "complete" judgments for imported runs reach this deep, as TREC's do
 _DEEPEST = 2000  # the rank given to a document that a run did not return
 
 
@@ -25,9 +26,7 @@ def from_features(collection: Collection) -> Signals:
     known = known[:: len(known) // _MAX_ROWS + 1]
     features, labels = data.features[rows[known]], collection.grades.labels[known]
     labels = np.log1p(labels) if labels.max() > 10 else labels  # counts are too skewed to fit as they are
-    fold = (
-        collection.groups if collection.groups is not None else np.arange(len(collection.queries))
-    ) % _FOLDS
+    fold = (collection.groups if collection.groups is not None else np.arange(len(collection.queries))) % _FOLDS
     fold = collection.spread(fold)
     usable = np.where(np.abs(features) < 1e30, features, np.nan).astype(float)
     usable[:, np.isnan(usable).all(axis=0)] = 0
@@ -53,12 +52,12 @@ def from_features(collection: Collection) -> Signals:
             values = data.features[rows[block]]
             columns[block] = np.column_stack((trees.predict(values) - mean, standardise(values) @ weights))
     if not data.has("incumbent"):
-        return Signals(columns, np.ones(2))
+        return Signals(columns, collection.is_candidate)
     ranks = collection.ranks(collection.rank(np.arange(len(data)), incumbent_scores(data)))
-    return Signals(columns, np.ones(2), monotone=-np.log(np.minimum(ranks, len(data))))
+    return Signals(columns, collection.is_candidate, monotone=-np.log(np.minimum(ranks, len(data))))
 
 
-def from_ranks(collection: Collection, rankings: Sequence[Ranking]) -> Signals:
+def from_ranks(collection: Collection, rankings: Sequence[Ranking], cutoff: int) -> Signals:
     """The consensus of distinct runs. Runs that resemble each other share one vote."""
     tops = [ranking.top(20).rows for ranking in rankings]
     marks = np.zeros((len(tops), len(shown := np.unique(np.concatenate(tops)))), np.float32)
@@ -67,10 +66,12 @@ def from_ranks(collection: Collection, rankings: Sequence[Ranking]) -> Signals:
     votes = 1 / np.maximum(((marks @ marks.T) ** 4).sum(axis=1), 1)
     votes /= votes.sum()
     near, far, depth = np.zeros((3, len(collection)))
+    within_reach = np.zeros(len(collection), bool)
     for vote, ranking in zip(votes, rankings, strict=True):
-        ranks = np.minimum(ranking.attention(np.arange(1.0, ranking.sizes.max(initial=0) + 1)), _DEEPEST)
+        ranks = np.minimum(ranking.ranks(), _DEEPEST)
         near[ranking.rows] += vote / (ranks + 2)
         far[ranking.rows] += vote / (ranks + 60)
         depth[ranking.rows] += vote * np.log(_DEEPEST / ranks)
+        within_reach[ranking.rows[ranks <= max(POOL_DEPTH, cutoff)]] = True
     floor = 1 / (_DEEPEST * len(rankings))
-    return Signals(np.column_stack((np.log(near + floor), np.log(far + floor), depth)), np.ones(3))
+    return Signals(np.column_stack((np.log(near + floor), np.log(far + floor), depth)), within_reach)

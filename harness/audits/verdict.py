@@ -32,9 +32,7 @@ class Standing:
         return contrast(self.evidence, [self.lead(name) for name in self.rivals])
 
     def lead(self, name: str, over: str | None = None) -> Array:
-        return np.asarray(
-            self.evidence.candidates[name] - self.evidence.candidates[over or self.evidence.baseline]
-        )
+        return np.asarray(self.evidence.candidates[name] - self.evidence.candidates[over or self.evidence.baseline])
 
     @cached_property
     def selection(self) -> Array:
@@ -50,9 +48,7 @@ class Standing:
         rankings = [entry.valid for entry in evidence.entries if entry.valid is not None]
         cautious = evidence.assumptions[:2]
         scores = np.full(len(evidence.entries), np.nan)
-        scores[trained] = np.mean(
-            [evidence.estimate(rankings, a, evidence.validated).means for a in cautious], axis=0
-        )
+        scores[trained] = np.mean([evidence.estimate(rankings, a, evidence.validated).means for a in cautious], axis=0)
         return scores
 
     @cached_property
@@ -64,7 +60,7 @@ class Standing:
     def representative(self, candidate: str) -> Entry:
         """Of a configuration's seeds, the one that validated best."""
         places = np.flatnonzero(self.evidence.candidates[candidate])
-        return self.evidence.entries[places[np.nan_to_num(self.selection[places]).argmax()]]
+        return self.evidence.entries[int(places[np.nan_to_num(self.selection[places]).argmax()])]
 
     @property
     def column(self) -> int:
@@ -75,11 +71,7 @@ class Standing:
         """The configurations that cannot be told from the winner."""
         others = [name for name in self.evidence.candidates if name != self.winner]
         gaps = contrast(self.evidence, [self.lead(name, self.winner) for name in others])
-        return [
-            name
-            for name, low, high in zip(others, gaps.low, gaps.high, strict=True)
-            if not (low > 0 or high < 0)
-        ]
+        return [name for name, low, high in zip(others, gaps.low, gaps.high, strict=True) if not (low > 0 or high < 0)]
 
 
 def decide(standing: Standing, leaked: bool) -> dict[str, Any] | None:
@@ -138,17 +130,13 @@ def _contradicted(standing: Standing, outcome: str) -> bool:
         return False
     judged = contrast(evidence, [standing.lead(standing.winner)], [evidence.table("condensed")])
     margin = evidence.config.eval.min_effect * (outcome == "equivalent")
-    return bool(
-        (judged.low[0] > margin and outcome != "better") or (judged.high[0] < -margin and outcome != "worse")
-    )
+    return bool((judged.low[0] > margin and outcome != "better") or (judged.high[0] < -margin and outcome != "worse"))
 
 
 def attention_gap(standing: Standing, name: str) -> Array:
     """How much more the configuration counts on each document than the baseline does."""
     evidence, lead = standing.evidence, standing.lead(name)
-    gaps = sum(
-        lead[place] * evidence.attention(evidence.entries[place].ranking) for place in np.flatnonzero(lead)
-    )
+    gaps = sum(lead[place] * evidence.attention(evidence.entries[place].ranking) for place in np.flatnonzero(lead))
     return np.asarray(gaps * evidence.collection.spread(evidence.tested))
 
 
@@ -178,7 +166,7 @@ def _sensitivity(standing: Standing) -> dict[str, Any]:
         "calibrated": bool(evidence.relevance and evidence.relevance.calibrated),
         "only_positives": evidence.relevance is None,
     }
-    return result | (_tipping(standing, lead, open_gaps) if evidence.relevance else {})
+    return result | (_tipping(standing, lead, gap[evidence.relevance.blank]) if evidence.relevance else {})
 
 
 def _tipping(standing: Standing, lead: Array, open_gaps: Array) -> dict[str, Any]:
@@ -197,9 +185,7 @@ def _tipping(standing: Standing, lead: Array, open_gaps: Array) -> dict[str, Any
     # n random judgments measure the log-odds to within 1/√(n·p·(1 - p)); the rest is the sample of queries.
     relevant = np.average(1 - evidence.relevance.chances()[:, 0], weights=np.abs(open_gaps) + 1e-12)
     slope = (curve[4] - curve[2]) / np.log(4)
-    room = (found.paired.mean[column] / (found.paired.critical + 0.84)) ** 2 - found.sampling_error[
-        column
-    ] ** 2
+    room = (found.paired.mean[column] / (found.paired.critical + 0.84)) ** 2 - found.sampling_error[column] ** 2
     fewest = MIN_RANDOM_JUDGMENTS / evidence.config.judge.random_share
     enough = max(2 * slope**2 / (relevant * (1 - relevant) * room), 1.2 * fewest) if room > 0 else np.inf
     return {

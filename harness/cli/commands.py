@@ -75,9 +75,7 @@ def check(arguments: Sequence[str]) -> int:
             raise ConfigError(str(grid.requests[0].skipped))
         return [0.0] * len(configs)
 
-    own = [
-        argument for argument in arguments if not argument.startswith(("hydra/launcher", "hydra.launcher"))
-    ]
+    own = [argument for argument in arguments if not argument.startswith(("hydra/launcher", "hydra.launcher"))]
     with display.bar:
         run_hydra(Task(None, on_grid), [*own, "hydra/launcher=local"])
     return DONE
@@ -151,9 +149,7 @@ def ui(arguments: Sequence[str]) -> int:
 def _conclude(study: Study, display: terminal.Display, may_train: bool) -> int:
     if not study.runs():
         reasons = [request.skipped for request in study.requests if request.skipped]
-        raise ConfigError(
-            reasons[0] if reasons else f"{study.name} has no finished run yet. Run its sweep again."
-        )
+        raise ConfigError(reasons[0] if reasons else f"{study.name} has no finished run yet. Run its sweep again.")
     display.stage("Reviewing")
     published = publish(study, may_train)
     display.bar.stop()
@@ -162,9 +158,7 @@ def _conclude(study: Study, display: terminal.Display, may_train: bool) -> int:
         terminal.err.print(warning, style="yellow")
     if any(run["status"] != "ok" for run in published.summary["runs"]):
         return RUN_FAILED
-    if failing := [
-        flag["code"] for flag in published.summary["flags"] if flag["code"] in published.config.fail_on
-    ]:
+    if failing := [flag["code"] for flag in published.summary["flags"] if flag["code"] in published.config.fail_on]:
         terminal.err.print(f"Failing, as fail_on asks, on: {', '.join(failing)}", style="red")
     return FLAGGED if failing else DONE
 
@@ -173,9 +167,7 @@ def _invocation(name: str | None) -> Invocation:
     return Invocation(name or fresh_name(), shlex.join(["python", "-m", "harness", *sys.argv[1:]]))
 
 
-def _positional(
-    arguments: Sequence[str], usage: str, wanted: int, more: bool = False
-) -> tuple[list[str], list[str]]:
+def _positional(arguments: Sequence[str], usage: str, wanted: int, more: bool = False) -> tuple[list[str], list[str]]:
     """The words, then the overrides. A file that exists is a word even if its name has `=`."""
     words = [word for word in arguments if "=" not in word or os.path.exists(word)]  # noqa: PTH110
     if len(words) < wanted or (len(words) > wanted and not more):
@@ -185,9 +177,7 @@ def _positional(
 
 def _take(overrides: list[str], key: str) -> str | None:
     """Remove a command's own key from the overrides, and return its value as typed."""
-    values = [
-        override.partition("=")[2] for override in overrides if override.lstrip("+").startswith(f"{key}=")
-    ]
+    values = [override.partition("=")[2] for override in overrides if override.lstrip("+").startswith(f"{key}=")]
     overrides[:] = [override for override in overrides if not override.lstrip("+").startswith(f"{key}=")]
     if len(values) > 1:
         raise ConfigError(f"{key}= is given twice. Give it once.")

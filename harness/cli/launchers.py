@@ -33,6 +33,4 @@ class ComposeOnceSweeper(BasicSweeper):
         if len(batch) > 10_000:
             from harness.errors import ConfigError
 
-            raise ConfigError(
-                f"The sweep has {len(batch):,} cells, past the limit of 10,000. Sweep fewer values."
-            )
+            raise ConfigError(f"The sweep has {len(batch):,} cells, past the limit of 10,000. Sweep fewer values.")

@@ -27,12 +27,7 @@ _TEXT_KEY = re.compile(
 def as_typed(argument: str) -> str:
     key, _, value = argument.partition("=")
     is_list = key.endswith(".label") and value.startswith("[")
-    if (
-        not _TEXT_KEY.fullmatch(key)
-        or value in ("", "null")
-        or is_list
-        or re.fullmatch(r"'.*'|\".*\"", value)
-    ):
+    if not _TEXT_KEY.fullmatch(key) or value in ("", "null") or is_list or re.fullmatch(r"'.*'|\".*\"", value):
         return argument
     if "," in value and key.lstrip("+") in ("data.incumbent", "data.columns.label"):
         return argument  # a sweep, to be refused as one
@@ -41,9 +36,7 @@ def as_typed(argument: str) -> str:
 
 def to_config(composed: DictConfig) -> Config:
     keys = [str(key) for key in composed if key != "hydra"]
-    values: Any = OmegaConf.to_container(
-        OmegaConf.masked_copy(composed, keys), resolve=True, throw_on_missing=True
-    )
+    values: Any = OmegaConf.to_container(OmegaConf.masked_copy(composed, keys), resolve=True, throw_on_missing=True)
     objective = values["objective"]
     target, name = objective.pop("_target_", None), objective.pop("name")
     if name is None and target is None:
@@ -64,13 +57,9 @@ def compose_config(overrides: Sequence[str]) -> Config:
 def amend(values: dict[str, Any], overrides: Sequence[str]) -> Config:
     """Stored settings with some keys changed."""
     with plain_errors():
-        for override in OverridesParser.create().parse_overrides(
-            [as_typed(override) for override in overrides]
-        ):
+        for override in OverridesParser.create().parse_overrides([as_typed(override) for override in overrides]):
             if override.is_sweep_override():
-                raise ConfigError(
-                    f"{override.input_line}: this command takes one value. Write a list as [a,b]."
-                )
+                raise ConfigError(f"{override.input_line}: this command takes one value. Write a list as [a,b].")
             *parents, last = override.key_or_group.split(".")
             section = values = dict(values)
             for parent in parents:
@@ -83,9 +72,7 @@ def amend(values: dict[str, Any], overrides: Sequence[str]) -> Config:
 def allow_only(overrides: Sequence[str], prefixes: Sequence[str], command: str) -> None:
     for key in (override.partition("=")[0].lstrip("+") for override in overrides):
         if not any(key == prefix or key.startswith(f"{prefix}.") for prefix in prefixes):
-            raise ConfigError(
-                f"`{command}` has no use for the key {key}. {suggest(key.partition('.')[0], prefixes)}"
-            )
+            raise ConfigError(f"`{command}` has no use for the key {key}. {suggest(key.partition('.')[0], prefixes)}")
 
 
 @contextmanager
@@ -109,12 +96,8 @@ def _explain(error: Exception) -> str:
             return f"{key[1]} is not there until you add it: write +{key[1]}=..."
         known: Any = OmegaConf.to_container(OmegaConf.load(f"{CONF}/config.yaml"))
         close = get_close_matches(key[1], [*known, *flatten(known)], n=1)
-        return f"Unknown key {key[1]}. " + (
-            f"Did you mean {close[0]}?" if close else "`--cfg job` lists the keys."
-        )
-    lines = [
-        line.strip() for line in message.splitlines() if line.strip() and not line.startswith("See http")
-    ]
+        return f"Unknown key {key[1]}. " + (f"Did you mean {close[0]}?" if close else "`--cfg job` lists the keys.")
+    lines = [line.strip() for line in message.splitlines() if line.strip() and not line.startswith("See http")]
     if override := getattr(error, "override", None):
         return f"Cannot read {override!r}. Write KEY=VALUE, with inner quotes around odd characters: KEY=\"'a b'\"."
     return " ".join(lines[:2])

@@ -28,9 +28,7 @@ class Task:
 
     def __call__(self, composed: DictConfig) -> float:
         assert self.invocation is not None
-        label = " ".join(
-            override for override in HydraConfig.get().overrides.task if not override.startswith("name=")
-        )
+        label = " ".join(override for override in HydraConfig.get().overrides.task if not override.startswith("name="))
         return run_grid(self.invocation, [to_config(composed)], [label], Inline(), Observer())[0]
 
     def __getstate__(self) -> dict[str, Any]:
@@ -65,7 +63,7 @@ def run_hydra(task: Task, arguments: Sequence[str]) -> None:
 def split_flags(arguments: Sequence[str]) -> tuple[list[str], list[str]]:
     """Hydra's own flags with their values, and the overrides; it wants the overrides in one run."""
     is_override = [
-        "=" in argument and not argument.startswith("-") or argument.startswith("~") for argument in arguments
+        ("=" in argument and not argument.startswith("-")) or argument.startswith("~") for argument in arguments
     ]
     flags = [argument for argument, override in zip(arguments, is_override, strict=True) if not override]
     for before, flag in zip(["", *flags], flags, strict=False):
@@ -81,7 +79,5 @@ def _executor(kind: str, settings: dict[str, Any]) -> Executor:
     if kind == "local":
         return LocalProcesses(settings["cores"])
     if not settings["address"]:
-        raise ConfigError(
-            "hydra/launcher=dask needs the scheduler: add hydra.launcher.address=tcp://HOST:8786"
-        )
+        raise ConfigError("hydra/launcher=dask needs the scheduler: add hydra.launcher.address=tcp://HOST:8786")
     return DaskCluster(settings["address"], settings["threads"])

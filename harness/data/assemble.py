@@ -16,9 +16,7 @@ from harness.errors import ConfigError, DataError, count, some
 from harness.jit import kernel
 
 
-def assemble(
-    sheet: Sheet, judgments: pd.DataFrame | None, config: DataConfig, notes: list[str]
-) -> RankingData:
+def assemble(sheet: Sheet, judgments: pd.DataFrame | None, config: DataConfig, notes: list[str]) -> RankingData:
     rows, features, outside = sheet.rows, sheet.features, no_judgments()
     has_ids = "doc" in rows
     if judgments is not None:
@@ -66,9 +64,7 @@ def clip_infinite(features: Array) -> int:
     return clipped
 
 
-def join_judgments(
-    rows: pd.DataFrame, judgments: pd.DataFrame, notes: list[str]
-) -> tuple[pd.DataFrame, pd.DataFrame]:
+def join_judgments(rows: pd.DataFrame, judgments: pd.DataFrame, notes: list[str]) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The rows with their labels, and the judgments of their queries that match no row."""
     judgments = judgments[judgments["label"].notna()]
     given = rows.assign(query=rows.get("source_query", rows["query"]))
@@ -150,9 +146,7 @@ def _check(rows: pd.DataFrame) -> None:
         values = rows.drop_duplicates(["query", role])
         if (again := values["query"].duplicated()).any():
             clash = values[values["query"] == values["query"][again].iloc[0]]
-            raise DataError(
-                f"{where(clash)}: query {clash['query'].iloc[0]!r} has more than one {role}. Keep one."
-            )
+            raise DataError(f"{where(clash)}: query {clash['query'].iloc[0]!r} has more than one {role}. Keep one.")
 
 
 def _label_free_order(rows: pd.DataFrame, features: Array, has_ids: bool) -> Array:

@@ -23,12 +23,8 @@ SPELLINGS = {
     "incumbent": ["incumbent"],
     "text": ["querytext keywords searchterm", "query"],
 }
-_ID_NAME = re.compile(
-    r"(?i:(^|[\W_])(id|uid|uuid|guid|sku)$|^(index|row|line|unnamed.*|__index.*)$)|[a-z]I[dD]$"
-)
-_RATER_NAME = re.compile(
-    r"(?i)^(rater|judge|assessor|annotator|agent)[\W_]*\d+([\W_]*(rating|label|grade))?$"
-)
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uid|uuid|guid|sku)$|^(index|row|line|unnamed.*|__index.*)$)|[a-z]I[dD]$")
+_RATER_NAME = re.compile(r"(?i)^(rater|judge|assessor|annotator|agent)[\W_]*\d+([\W_]*(rating|label|grade))?$")
 _DATE_NAME = re.compile(r"(?i)(^|[\W_])(date|datetime|timestamp)$|_at$|^(time|ts)$")
 _DECORATED_NUMBER = "[-+($€£ ]*[0-9][0-9,.' \xa0\u202f]*[%€)]?"
 
@@ -69,13 +65,9 @@ def assign_roles(
     for role, given in (vars(config.columns) | {"incumbent": config.incumbent}).items():
         if given:
             key = "data.incumbent" if role == "incumbent" else f"data.columns.{role}"
-            roles[role] = [
-                require(name, names, key) for name in ([given] if isinstance(given, str) else given)
-            ]
+            roles[role] = [require(name, names, key) for name in ([given] if isinstance(given, str) else given)]
     for role in (role for role in SPELLINGS if role in wanted):
-        taken = {
-            name for key, columns in roles.items() for name in columns if key not in ("group", "segment")
-        }
+        taken = {name for key, columns in roles.items() for name in columns if key not in ("group", "segment")}
         for group in SPELLINGS[role]:
             found = [name for name in names if simplify(name) in group.split() and name not in taken]
             if len(found) > 1 and role not in roles and role != "text":
@@ -100,9 +92,7 @@ def role_values(frame: pd.DataFrame, origin: pd.DataFrame, roles: dict[str, list
         elif role != "label":
             rows[role] = as_text(frame[name])
         if role in ("query", "doc", "fold", "weight", "time") and (empty := rows[role].isna()).any():
-            raise DataError(
-                f"{where(rows[empty].head(1))}: column {name!r} is empty. Fill it or drop the row."
-            )
+            raise DataError(f"{where(rows[empty].head(1))}: column {name!r} is empty. Fill it or drop the row.")
     if "weight" in rows and (bad := (rows["weight"] < 0) | np.isinf(rows["weight"])).any():
         raise DataError(f"{where(rows[bad].head(1))}: a weight must be finite and at least 0.")
     return rows
@@ -135,16 +125,14 @@ def read_features(
         elif frame[name].dtype in (np.float32, np.float64, np.int64):
             columns[name] = frame[name].to_numpy()
         else:
-            cure = f"Mend it or leave it empty, or drop the column with data.features=[-{name}]."
+            cure = f"Write it without units or thousands separators, or drop the column: data.features=[-{name}]."
             columns[name] = as_numbers(frame[name], origin, f"column {name!r}", cure).to_numpy()
         if kind != "feature" and name not in categorical:
             on_request.append(name)
         use = "categorical feature" if name in categories else "feature"
         described[name] = f"{described[name]} and {use}" if name in described else use
     incumbent = roles["incumbent"][0] if "incumbent" in roles else None
-    schema = Schema(
-        tuple(columns), categories, tuple(on_request), {n: described[n] for n in frame}, incumbent
-    )
+    schema = Schema(tuple(columns), categories, tuple(on_request), {n: described[n] for n in frame}, incumbent)
     return _stack(list(columns.values()), len(frame)), schema
 
 
@@ -163,9 +151,7 @@ def select_features(schema: Schema, patterns: Sequence[str] | None) -> tuple[str
 
 
 def _matches(pattern: str, name: str) -> bool:
-    return fnmatchcase(name.casefold(), pattern.casefold()) or (
-        "*" not in pattern and bool(find(pattern, [name]))
-    )
+    return fnmatchcase(name.casefold(), pattern.casefold()) or ("*" not in pattern and bool(find(pattern, [name])))
 
 
 def _kind(cells: pd.Series, name: str) -> str:

@@ -55,13 +55,9 @@ def merge_judgments(votes: pd.DataFrame, keys: pd.Series, config: DataConfig, no
             "Set data.duplicates to mean, median, max, min, majority or latest."
         )
     tally = votes.groupby(["key", "label"]).size()
-    notes.append(
-        f"{count(grouped.ngroups, 'pair')} judged more than once, merged by {rule}. {_agreement(tally)}"
-    )
+    notes.append(f"{count(grouped.ngroups, 'pair')} judged more than once, merged by {rule}. {_agreement(tally)}")
     if rule == "majority":  # a draw goes to the lowest of the leading grades
-        merged = (
-            tally.sort_values(ascending=False, kind="stable").reset_index().groupby("key")["label"].first()
-        )
+        merged = tally.sort_values(ascending=False, kind="stable").reset_index().groupby("key")["label"].first()
     elif rule == "latest":
         in_order = votes.sort_values("time", kind="stable") if "time" in votes else votes
         merged = in_order.groupby("key")["label"].last()
@@ -82,9 +78,7 @@ def collapse(votes: pd.DataFrame, config: DataConfig, notes: list[str]) -> pd.Da
 def _agreement(tally: pd.Series) -> str:
     """Exact agreement between two raters of a pair, and Krippendorff's interval α."""
     grades = tally.index.get_level_values("label").to_numpy()
-    sums = pd.DataFrame(
-        {"n": tally, "x": tally * grades, "xx": tally * grades**2, "same": tally * (tally - 1)}
-    )
+    sums = pd.DataFrame({"n": tally, "x": tally * grades, "xx": tally * grades**2, "same": tally * (tally - 1)})
     pair, total = sums.groupby("key").sum(), sums.sum()
     within = ((pair["n"] * pair["xx"] - pair["x"] ** 2) / (pair["n"] - 1)).sum()
     overall = (total["n"] * total["xx"] - total["x"] ** 2) / (total["n"] - 1)

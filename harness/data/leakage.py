@@ -72,9 +72,7 @@ def _repeated_rows(data: RankingData, side: Array) -> Iterator[Leak]:
     """Coarse features repeat by chance, but then the labels do not repeat with them."""
     keys, query = pd.Series(hash_rows(data.features)), owners(data.offsets)
     again = keys.duplicated(keep=False).to_numpy()
-    rows = pd.DataFrame(
-        {"key": keys[again], "query": query[again], "label": np.nan_to_num(data.labels[again], nan=-1)}
-    )
+    rows = pd.DataFrame({"key": keys[again], "query": query[again], "label": np.nan_to_num(data.labels[again], nan=-1)})
     rows["side"] = side[rows["query"]]
     alike = rows.groupby("key")
     crossing = (alike["side"].transform("nunique") > 1) & (alike["query"].transform("nunique") <= _RARE)
@@ -88,9 +86,7 @@ def _repeated_rows(data: RankingData, side: Array) -> Iterator[Leak]:
     share, graded = len(copied) / sizes[side > 0].sum(), crossing & (alike["label"].transform("max") > 0)
     widespread = share >= 0.01 and graded.sum() >= 10 and same_label[graded].mean() > 0.9
     if twins.any() or widespread:
-        message = (
-            f"{count(len(copied), 'test row')} ({share:.1%}) repeat a row of another part, label and all."
-        )
+        message = f"{count(len(copied), 'test row')} ({share:.1%}) repeat a row of another part, label and all."
         evidence = {"rows": len(copied), "share": share, "copied_queries": data.query_ids[twins][:5].tolist()}
         cure = "Remove the copies, or keep them on one side with `data.columns.group`."
         yield Leak("repeated_rows", message, cure, evidence, fatal=bool(share > FATAL_SHARE))

@@ -21,9 +21,7 @@ SNAPSHOTS = OUTPUTS / "data"
 OnProgress = Callable[[float], None]
 
 
-def load(
-    config: DataConfig, frame: pd.DataFrame | None = None, on_progress: OnProgress | None = None
-) -> RankingData:
+def load(config: DataConfig, frame: pd.DataFrame | None = None, on_progress: OnProgress | None = None) -> RankingData:
     """Read the frame, else the files at `data.path`, else make the built-in collection."""
     notes: list[str] = []
     depth = config.pool.depth
@@ -31,9 +29,7 @@ def load(
         sheet = read_sheet(frame, _for_features(config), notes)
     elif config.path is not None:
         if config.simulator != Simulator():
-            raise ConfigError(
-                "data.simulator shapes the built-in collection, so it cannot go with data.path."
-            )
+            raise ConfigError("data.simulator shapes the built-in collection, so it cannot go with data.path.")
         parts = locate(config.path, exclude=config.judgments)
         total = sum(path.stat().st_size for path in parts) or 1
         on_bytes = (lambda size: on_progress(size / total)) if on_progress else ignore_progress
@@ -68,9 +64,7 @@ def load_chosen(config: DataConfig, frame: pd.DataFrame | None) -> RankingData:
     return replace(data, features=data.take(slice(None), chosen), schema=schema)
 
 
-def load_cached(
-    config: DataConfig, rules: Iterable[str] = (), on_progress: OnProgress | None = None
-) -> RankingData:
+def load_cached(config: DataConfig, rules: Iterable[str] = (), on_progress: OnProgress | None = None) -> RankingData:
     """The data as a memory-mapped snapshot. The cache is keyed by the files' content, not their dates.
 
     `rules` are the `data.features` of all cells: the snapshot has every column that any of them asks for.

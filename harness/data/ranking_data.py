@@ -9,6 +9,7 @@ import pandas as pd
 import xxhash
 
 from harness.arrays import Array, run_offsets
+from harness.config import parse
 from harness.files import digest, read_versioned, staged, write_json
 
 FORMAT = 1
@@ -96,8 +97,8 @@ class RankingData:
         """A matrix of some rows and features."""
         if features == self.feature_names:
             return self.features[rows]
-        columns = [self.feature_names.index(name) for name in features]
-        return self.features[np.ix_(np.arange(len(self))[rows], columns)]
+        columns = np.array([self.feature_names.index(name) for name in features], dtype=int)
+        return np.asarray(self.features[np.ix_(np.arange(len(self))[rows], columns)])
 
     def to_frame(self) -> pd.DataFrame:
         """One table of ids, labels and features, which `harness.load` reads back."""
@@ -132,8 +133,7 @@ class RankingData:
     def open(cls, folder: Path) -> "RankingData":
         """A snapshot, with its features memory-mapped so that processes share them."""
         stored = read_versioned(folder / "schema.json", FORMAT)
-        del stored["format"]
-        schema = Schema(**{key: tuple(v) if isinstance(v, list) else v for key, v in stored.items()})
+        schema = parse(Schema, stored)
         features = np.asarray(np.load(folder / "features.npy", mmap_mode="r"))
         rows, outside = (pd.read_parquet(folder / f"{name}.parquet") for name in ("rows", "outside"))
         data = cls(features, rows, schema, outside)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -19,7 +20,7 @@ from harness.data.ranking_data import Schema
 from harness.data.sources import locate
 from harness.errors import ConfigError, DataError, some
 
-Source = Sequence[Path] | pd.DataFrame
+Source: TypeAlias = Sequence[Path] | pd.DataFrame
 _TEXT_ROLES = ("query", "doc", "fold", "group", "segment", "text")
 
 
@@ -36,9 +37,7 @@ def ignore_progress(_: int) -> None:
     """For callers that show no progress."""
 
 
-def read_sheet(
-    source: Source, config: DataConfig, notes: list[str], on_bytes: OnBytes = ignore_progress
-) -> Sheet:
+def read_sheet(source: Source, config: DataConfig, notes: list[str], on_bytes: OnBytes = ignore_progress) -> Sheet:
     """Candidates and their features, with labels if the input has them."""
     if not isinstance(source, pd.DataFrame):
         kinds = {format_of(path): path for path in source}
@@ -53,16 +52,12 @@ def read_sheet(
             return _letor_sheet(source, config, notes, on_bytes)
     frame, origin = read_frames(source, config, on_bytes)
     roles = assign_roles(list(frame), config, origin["file"].iloc[0])
-    return Sheet(
-        labelled_rows(frame, origin, roles, config, notes), *read_features(frame, origin, roles, config)
-    )
+    return Sheet(labelled_rows(frame, origin, roles, config, notes), *read_features(frame, origin, roles, config))
 
 
 def read_judgments(path: str, config: DataConfig, notes: list[str]) -> pd.DataFrame:
     """`query`, `doc` and `label` of each pair in qrels, a RankLib list or a table."""
-    return collapse(read_votes(path, config, notes), config, notes)[["query", "doc", "label"]].reset_index(
-        drop=True
-    )
+    return collapse(read_votes(path, config, notes), config, notes)[["query", "doc", "label"]].reset_index(drop=True)
 
 
 def read_votes(path: str, config: DataConfig, notes: list[str]) -> pd.DataFrame:
@@ -76,9 +71,7 @@ def read_votes(path: str, config: DataConfig, notes: list[str]) -> pd.DataFrame:
         named = config.columns
         frame, origin = read_frames(files, config)
         ids = {role: name for role in ("query", "doc", "time") if (name := getattr(named, role))}
-        own = Columns(
-            label=named.label, **{role: name for role, name in ids.items() if find(name, list(frame))}
-        )
+        own = Columns(label=named.label, **{role: name for role, name in ids.items() if find(name, list(frame))})
         roles = assign_roles(list(frame), DataConfig(columns=own), path, ("query", "doc", "label"))
         if "label" not in roles and find("score", list(frame)):  # BEIR's spelling
             roles["label"] = [require("score", list(frame), "data.columns.label")]
@@ -113,9 +106,7 @@ def read_frames(
     for file, frame in frames.items():
         frame.columns = [find(name, list(first)) or name for name in frame]
         if odd := set(frame) ^ set(first):
-            raise DataError(
-                f"{first_file} and {file} differ in the columns {some(sorted(odd))}. Make them alike."
-            )
+            raise DataError(f"{first_file} and {file} differ in the columns {some(sorted(odd))}. Make them alike.")
     origin = _concat(located(frame[[]], file, frame.index) for file, frame in frames.items())
     return _concat(frames.values()), origin
 
@@ -137,9 +128,7 @@ def labelled_rows(
 
 def _letor_sheet(paths: Sequence[Path], config: DataConfig, notes: list[str], on_bytes: OnBytes) -> Sheet:
     if named := [role for role, name in vars(config.columns).items() if name and not config.judgments]:
-        raise ConfigError(
-            f"data.columns.{named[0]} is set, but {paths[0]} is a LETOR file: it has no columns."
-        )
+        raise ConfigError(f"data.columns.{named[0]} is set, but {paths[0]} is a LETOR file: it has no columns.")
     rows, features, names = read_letor(paths, on_bytes)
     rows["label"] = as_labels(rows["label"], rows, config, notes)
     schema = Schema(tuple(names), roles=dict.fromkeys(names, "feature"))

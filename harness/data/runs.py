@@ -43,9 +43,7 @@ def read_runs(
                             f"have {theirs}. Make the ids alike: they are compared as text."
                         )
                 runs.append((run["key"].to_numpy(), run["score"].to_numpy()))
-            known = pd.concat([known, *(run[["query", "doc", "key"]] for run in batch)]).drop_duplicates(
-                "key"
-            )
+            known = pd.concat([known, *(run[["query", "doc", "key"]] for run in batch)]).drop_duplicates("key")
     known = known.iloc[np.lexsort((known["key"], hash_text(known["query"])))].reset_index(drop=True)
     index = pd.Index(known.pop("key"))
     found = [(index.get_indexer(keys), scores) for keys, scores in runs]
@@ -58,9 +56,7 @@ def read_runs(
         raise DataError(
             f"No run returns a judged document. Runs have {ours}; the judgments have {theirs}. Make the ids alike."
         )
-    notes.append(
-        f"{matched.mean():.1%} of {len(matched):,} judgments are of a document that some run returns."
-    )
+    notes.append(f"{matched.mean():.1%} of {len(matched):,} judgments are of a document that some run returns.")
     rows = known.assign(position=np.arange(len(known)))
     return RankingData(np.empty((len(rows), 0), np.float32), rows, Schema(notes=tuple(notes))), found
 

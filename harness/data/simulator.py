@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from harness.arrays import offsets_of, places, spread
+from harness.arrays import Array, offsets_of, places, spread
 from harness.data.ranking_data import Schema
 from harness.data.reading import Sheet
 
@@ -22,16 +22,14 @@ def simulate(queries: int, seed: int, mean_length: int = 40) -> Sheet:
     sizes = np.clip(random.lognormal(np.log(mean_length) - 0.125, 0.5, queries), 3, 10 * mean_length)
     offsets = offsets_of(sizes.astype(int))
     size = int(offsets[-1])
-    ease, news = (
-        spread(values, offsets) for values in (random.normal(0, 0.35, queries), random.random(queries))
-    )
+    ease, news = (spread(values, offsets) for values in (random.normal(0, 0.35, queries), random.random(queries)))
     words, meaning, quality, recency, luck = random.normal(size=(5, size))
     meaning = 0.3 * words + 0.95 * meaning
     is_news = news < 0.3
     relevance = 0.45 * words + 0.8 * meaning + 0.3 * quality + 0.35 * luck + ease
     relevance += 0.6 * is_news * recency + 0.25 * np.tanh(quality) * meaning
 
-    def seen(signal: object, noise: float) -> np.ndarray:
+    def seen(signal: Array, noise: float) -> Array:
         return np.asarray(signal + random.normal(0, noise, size))
 
     features = {

@@ -45,9 +45,7 @@ def split_queries(data: RankingData, config: SplitConfig) -> Split:
         split = _given(data.by_query("fold"), keys)
     elif data.has("time"):
         if config.folds not in (None, 1):
-            raise ConfigError(
-                "data.columns.time makes one split, past against future. Leave split.folds unset."
-            )
+            raise ConfigError("data.columns.time makes one split, past against future. Leave split.folds unset.")
         split = _by_time(data, units)
     else:
         count = config.folds or (_FIFTHS if len(data) <= LARGE_ROWS else 1)
@@ -97,9 +95,7 @@ def _given(names: Array, keys: Array) -> Split:
     parts = np.array([PARTS.get(name.lower(), "") for name in names])
     train, valid, test = (parts == part for part in ("train", "valid", "test"))
     if (parts == "").any() or not train.any():
-        raise DataError(
-            f"The given parts are {some(distinct)}. Name them train, valid and test, or number them."
-        )
+        raise DataError(f"The given parts are {some(distinct)}. Name them train, valid and test, or number them.")
     if valid.any() and test.any():
         return Split([Fold(train, valid, test)], "the given train, valid and test parts")
     held = "test" if test.any() else "valid"

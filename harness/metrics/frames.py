@@ -43,15 +43,11 @@ def evaluate_arrays(
 ) -> pd.DataFrame:
     values, known = np.asarray(scores, dtype=np.float64), as_grades(labels)
     if values.shape != known.shape or (docs is not None and np.shape(docs) != known.shape):
-        raise DataError(
-            f"scores, labels and docs must have one value a row; there are {len(known):,} labels."
-        )
+        raise DataError(f"scores, labels and docs must have one value a row; there are {len(known):,} labels.")
     if np.isnan(values).any():
         raise DataError(f"The score of row {np.isnan(values).argmax()} is NaN. Give every row a score.")
     if conventions.ties == "docid" and docs is None:
-        raise ConfigError(
-            "Ties are to be broken by document id, so pass docs=, or choose another rule with ties=."
-        )
+        raise ConfigError("Ties are to be broken by document id, so pass docs=, or choose another rule with ties=.")
     ids, offsets, order = group_queries(queries, len(known))
     priority = tie_priority(conventions, np.arange(len(known)), lambda: np.asarray(docs))
     if order is not None:

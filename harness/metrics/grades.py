@@ -21,14 +21,10 @@ def gains(labels: Array, gain: Gain, key: str) -> Array:
         return labels
     if gain == "exponential":
         if highest > MAX_EXPONENT:
-            raise UnsupportedError(
-                f"A label of {highest:g} is too large for exponential gain. Set {key}=linear."
-            )
+            raise UnsupportedError(f"A label of {highest:g} is too large for exponential gain. Set {key}=linear.")
         return np.asarray(np.exp2(labels) - 1)
     if highest > len(gain) - 1:
-        raise UnsupportedError(
-            f"{key} lists {len(gain)} gains, from grade 0, but a label is {highest:g}. Add more."
-        )
+        raise UnsupportedError(f"{key} lists {len(gain)} gains, from grade 0, but a label is {highest:g}. Add more.")
     return np.asarray(np.interp(labels, np.arange(len(gain)), np.array(gain)))
 
 

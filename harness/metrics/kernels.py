@@ -53,9 +53,7 @@ def precision_sum(rows: Array, scores: Array, offsets: Array, relevant: Array, d
             hits = _total(relevant, rows, start, end)
             peers = (hits - 1) / max(end - start - 1, 1)  # chance that another tied place is relevant too
             for place in range(start, min(end, cut)):
-                sums[query] += (
-                    hits / (end - start) * (above + 1 + peers * (place - start)) / (place - first + 1)
-                )
+                sums[query] += hits / (end - start) * (above + 1 + peers * (place - start)) / (place - first + 1)
             start, above = end, above + hits
     return sums
 
@@ -75,9 +73,7 @@ def cascade(rows: Array, scores: Array, offsets: Array, satisfies: Array, depth:
             for place in range(start, end):
                 mixed += satisfies[rows[place]] == 0
             for place in range(start, end):
-                if (
-                    satisfies[rows[place]] > 0
-                ):  # mix it in: it lands in the first j places with chance j/mixed
+                if satisfies[rows[place]] > 0:  # mix it in: it lands in the first j places with chance j/mixed
                     mixed += 1
                     for j in range(min(shown, mixed), 0, -1):
                         inside = (1 - satisfies[rows[place]]) * passes[j - 1]
@@ -108,9 +104,7 @@ def preference_sum(
                 chance[0] = 1.0
                 for place in range(cut - start):
                     for ahead in range(min(place, misses), -1, -1):
-                        sums[query] += (
-                            hits / (end - start) * chance[ahead] * max(1 - (above + ahead) / limit, 0.0)
-                        )
+                        sums[query] += hits / (end - start) * chance[ahead] * max(1 - (above + ahead) / limit, 0.0)
                         moves = chance[ahead] * (misses - ahead) / (end - start - 1 - place)
                         chance[ahead] -= moves
                         chance[ahead + 1] += moves

@@ -35,9 +35,7 @@ class Paired(NamedTuple):
         return np.asarray((self.critical + ndtri(POWER)) * self.error)
 
 
-def compare(
-    differences: Array, confidence: float, groups: Array | None = None, weights: Array | None = None
-) -> Paired:
+def compare(differences: Array, confidence: float, groups: Array | None = None, weights: Array | None = None) -> Paired:
     """Simultaneous (max-T) inference on the mean of each column, by flipping the signs of whole queries.
 
     A row is a query, of weight 1 unless given; NaN leaves it out of that column. Queries that share a group are flipped together.
@@ -84,9 +82,7 @@ def wins_ties_losses(differences: Array) -> tuple[int, int, int]:
     return wins, int((~np.isnan(differences)).sum()) - wins - losses, losses
 
 
-def _by_unit(
-    differences: Array, groups: Array | None, weights: Array | None
-) -> tuple[Array, Array, Array, Array]:
+def _by_unit(differences: Array, groups: Array | None, weights: Array | None) -> tuple[Array, Array, Array, Array]:
     """The column means and their errors, then each unit's total, and that less what the mean predicts."""
     counts = ~np.isnan(differences) * (1.0 if weights is None else weights[:, None])
     used = counts.any(axis=1)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from harness.arrays import Array, descending, kept_offsets, offsets_of, owners, places, spread
+from harness.arrays import Array, descending, kept_offsets, offsets_of, places, spread, totals
 
 
 class Ranking(NamedTuple):
@@ -46,12 +46,18 @@ class Ranking(NamedTuple):
         order = descending(priority[self.rows], blocks)
         return Ranking(self.rows[order], -np.arange(len(order), dtype=float), self.offsets)
 
-    def attention(self, by_rank: Array) -> Array:
-        """Each place's weight, from a weight for each rank; tied places share theirs."""
-        weights = np.append(by_rank, 0.0)[np.minimum(places(self.offsets), len(by_rank))]
+    def share(self, by_place: Array) -> Array:
+        """Each place's value, averaged over its tie."""
         blocks = self.ties()
-        block = owners(blocks)
-        return np.asarray((np.bincount(block, weights) / np.diff(blocks))[block]) if len(block) else weights
+        return spread(totals(by_place, blocks) / np.diff(blocks), blocks)
+
+    def attention(self, by_rank: Array) -> Array:
+        """Each place's weight, from a weight for each rank."""
+        return self.share(np.append(by_rank, 0.0)[np.minimum(places(self.offsets), len(by_rank))])
+
+    def ranks(self) -> Array:
+        """Each place's rank, from 1."""
+        return self.share(places(self.offsets) + 1)
 
 
 def rank(scores: Array, offsets: Array) -> Ranking:

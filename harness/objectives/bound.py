@@ -48,9 +48,7 @@ class Bound:
     def query_losses(self, scores: ArrayLike, round: int = 0) -> Array:
         values, request = self.take(scores), Request(round, loss=True)
         losses = np.zeros(len(self.rows.kept_queries))
-        parts = self._each(
-            values, lambda block, own: block.prepared.evaluate(own, request).losses * block.query_scale
-        )
+        parts = self._each(values, lambda block, own: block.prepared.evaluate(own, request).losses * block.query_scale)
         losses[self.rows.kept_queries] = np.concatenate([np.empty(0), *parts])
         return losses
 

@@ -34,9 +34,7 @@ def take_census(bound: Bound, scores: Array) -> Census:
     }
     mass = lists.total(np.abs(bound.gradients(scores, damped=True)[0][bound.rows.kept]))
     common = alike[alike > 1].groupby("label").sum().nlargest(_MAX_GRADES).index.to_numpy()
-    return Census(
-        pairs, _gradient_shares(bound, bound.take(scores), common), mass / (mass.sum() or 1), lists.sizes
-    )
+    return Census(pairs, _gradient_shares(bound, bound.take(scores), common), mass / (mass.sum() or 1), lists.sizes)
 
 
 def _gradient_shares(bound: Bound, scores: Array, grades: Array) -> dict[str, float] | None:

@@ -59,11 +59,7 @@ class LambdaRank(MetricWeighted, name="lambdarank"):
             return super().swaps(lists, policies, dtype)
         relevant, rank = self.grades(lists), places(lists.offsets) + 1.0
         by_rank = _precision_swaps if self.metric == "map" else _reciprocal_swaps
-        gain = (
-            relevant / lists.spread(np.maximum(lists.total(relevant), 1))
-            if self.metric == "map"
-            else relevant
-        )
+        gain = relevant / lists.spread(np.maximum(lists.total(relevant), 1)) if self.metric == "map" else relevant
 
         def table(ranked: Array) -> Array:
             return np.array(by_rank(lists, relevant[ranked], rank), dtype)
@@ -94,12 +90,8 @@ class Yeti(MetricWeighted, name="yeti"):
     draws: Count = 2
 
     def ranking_scores(self, scores: Array, lists: Lists, round: int) -> list[Array]:
-        chances = (
-            unit_interval(reseed(lists.row_keys, round * self.draws + draw)) for draw in range(self.draws)
-        )
-        return [
-            scores + self.noise / self.sigma * np.log((chance + 1e-17) / (1 - chance)) for chance in chances
-        ]
+        chances = (unit_interval(reseed(lists.row_keys, round * self.draws + draw)) for draw in range(self.draws))
+        return [scores + self.noise / self.sigma * np.log((chance + 1e-17) / (1 - chance)) for chance in chances]
 
 
 def normalised_gains(lists: Lists, policies: Policies, depth: int | None) -> Array:

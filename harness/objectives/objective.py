@@ -128,7 +128,5 @@ def _per_row(values: ArrayLike | None, size: int) -> Array | None:
         return None
     numbers = np.asarray(values, dtype=np.float64)
     if numbers.shape != (size,) or not (np.isfinite(numbers) & (numbers >= 0)).all():
-        raise DataError(
-            f"weights and imputed need a finite number of at least 0 for each of the {size:,} rows."
-        )
+        raise DataError(f"weights and imputed need a finite number of at least 0 for each of the {size:,} rows.")
     return numbers

@@ -23,9 +23,7 @@ _inline = cache(inline)
 
 
 @cache
-def compile_driver(
-    term: Term, tied_term: Term | None, weigh: Weigh | None, soft: bool, for_loss: bool
-) -> Any:
+def compile_driver(term: Term, tied_term: Term | None, weigh: Weigh | None, soft: bool, for_loss: bool) -> Any:
     """Machine code for one loss. `tied_term` serves `soft` ties; without one, both orders count half.
 
     It adds to the gradient and Hessian, and to each query's total: its loss, or else its Σ|pair force|.

@@ -11,7 +11,7 @@ import numpy as np
 from harness.arrays import Array, descending, reseed
 from harness.objectives.lists import Levels, Lists, pairs_within
 from harness.objectives.loss import Loss, Policies, Prepared, Request, Terms
-from harness.objectives.pair_driver import WEIGHT, Term, Weigh, compile_driver
+from harness.objectives.pair_driver import WEIGHT, compile_driver
 from harness.objectives.samplers import SAMPLERS, Candidates, Draw
 
 
@@ -30,8 +30,8 @@ class PairLoss(Loss):
 
     family = "pairwise"
     usual: ClassVar = {"ties": "skip", "pairs": "all", "weighting": "query"}
-    tied_term: ClassVar[Term | None] = None
-    weigh: ClassVar[Weigh | None] = None
+    tied_term: ClassVar[Any] = None  # a static method like `term`, for `ties=soft`; by default the mean of both orders
+    weigh: ClassVar[Any] = None  # a static method that weighs a pair by its effect on a metric
 
     @staticmethod
     @abstractmethod

@@ -68,9 +68,7 @@ class Logistic(PointLoss, name="logistic"):
 
     def fitted(self, labels: Array) -> Self:
         if self.mapping and labels.max() > len(self.mapping) - 1:
-            raise UnsupportedError(
-                f"objective.mapping needs a probability for each grade up to {labels.max():g}."
-            )
+            raise UnsupportedError(f"objective.mapping needs a probability for each grade up to {labels.max():g}.")
         if self.threshold and labels.max() < self.threshold:
             raise UnsupportedError(f"No label reaches objective.threshold={self.threshold:g}. Lower it.")
         return self if self.threshold or self.mapping or labels.max() <= 1 else replace(self, threshold=1.0)
@@ -84,9 +82,7 @@ class Logistic(PointLoss, name="logistic"):
         return np.where(imputed, np.minimum(labels / self.threshold, 1), labels >= self.threshold)
 
     def prepare(self, lists: Lists, policies: Policies, dtype: Any) -> Prepared:
-        return self._prepared(
-            lists, dtype, _thresholds, self.targets(lists.labels, lists.unjudged), np.zeros(1)
-        )
+        return self._prepared(lists, dtype, _thresholds, self.targets(lists.labels, lists.unjudged), np.zeros(1))
 
     def start(self, lists: Lists) -> float:
         rate = np.average(self.targets(lists.labels, lists.unjudged), weights=lists.weights)
@@ -117,9 +113,7 @@ class Ordinal(PointLoss, name="ordinal"):
 
 
 @vector_kernel
-def _squares(
-    scores: Array, labels: Array, weights: Array, losses: Array, gradient: Array, hessian: Array
-) -> None:
+def _squares(scores: Array, labels: Array, weights: Array, losses: Array, gradient: Array, hessian: Array) -> None:
     for row in range(len(scores)):
         error = scores[row] - labels[row]
         losses[row] = weights[row] * error * error

@@ -102,9 +102,7 @@ def hard_pairs(candidates: Candidates, settings: Any) -> Draw:
     """Each document meets the highest-scored documents that should not be above it."""
     lists, levels = candidates.lists, candidates.levels
     partners = min(settings.partners, int(lists.sizes.max()))
-    beneath = lists.spread(lists.offsets[1:]) - (
-        np.arange(len(levels.ends)) + 1 if candidates.tied else levels.ends
-    )
+    beneath = lists.spread(lists.offsets[1:]) - (np.arange(len(levels.ends)) + 1 if candidates.tied else levels.ends)
     most = lists.total(np.minimum(beneath, partners))
 
     def draw(ranked: Callable[[], Array], keys: Array) -> tuple[Array, Spans]:
@@ -123,20 +121,20 @@ def _to_the_end(lists: Lists, first: Array, anchors: Array) -> Spans:
 def _random(candidates: Candidates, draws: Array, weights: Array, unbiased: bool) -> Draw:
     lists, levels = candidates.lists, candidates.levels
     own = np.arange(len(draws))
-    skipped = (own, own + 1) if candidates.tied else (levels.starts, levels.ends)
+    skip_from, skip_to = (own, own + 1) if candidates.tied else (levels.starts, levels.ends)
     if not unbiased:
         weights = np.where(spread(lists.total(weights > 0.5), lists.offsets) > 0, 1.0, weights)
     kept = np.maximum(lists.total(draws * weights), 0.5) / np.maximum(candidates.pair_counts(), 0.5)
 
     def draw(ranked: Callable[[], Array], keys: Array) -> tuple[Array, Spans]:
-        return levels.order, Spans(*_draw_partners(lists.offsets, *skipped, draws, weights, keys))
+        return levels.order, Spans(*_draw_partners(lists.offsets, skip_from, skip_to, draws, weights, keys))
 
     return Draw(draw, kept)
 
 
 @inline
 def _uniform(key: Any, counter: int) -> float:
-    return np.int64(scramble(key + np.uint64(counter)) >> np.uint64(11)) * 2.0**-53  # type: ignore[return-value]
+    return np.int64(scramble(key + np.uint64(counter)) >> np.uint64(11)) * 2.0**-53
 
 
 @kernel

@@ -25,13 +25,13 @@ class SmoothNdcg(Loss):
 
     def _smooth(self, lists: Lists, policies: Policies, dtype: Any, *shape: float) -> Prepared:
         gain = normalised_gains(lists, policies, None) * lists.weights
-        weights, constants = lists.weights.astype(dtype), [dtype(value) for value in shape]
+        weights, (linear, cubic, noisy) = lists.weights.astype(dtype), map(dtype, shape)
         has_gain = lists.total(gain) > 0
 
         def evaluate(scores: Array, request: Request) -> Terms:
             terms = Terms.zeros(lists, dtype)
             terms.losses[:] = has_gain
-            _smooth_ndcg(scores, gain, weights, lists.offsets, *constants, request.loss, *terms)
+            _smooth_ndcg(scores, gain, weights, lists.offsets, linear, cubic, noisy, request.loss, *terms)
             return terms
 
         return Prepared(evaluate)

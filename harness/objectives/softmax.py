@@ -50,9 +50,7 @@ class SoftmaxLoss(Loss):
         has_rivals = (policies.ties == "soft") | (levels.heights > 0)
         return Prepared(evaluate, lists.total(lists.weights * has_rivals))
 
-    def _top_one(
-        self, lists: Lists, policies: Policies, dtype: Any, targets: Callable[[int], Array]
-    ) -> Prepared:
+    def _top_one(self, lists: Lists, policies: Policies, dtype: Any, targets: Callable[[int], Array]) -> Prepared:
         """A cross-entropy with the targets scaled to sum to 1 in each query."""
         if policies.ties != "skip":
             return self._against_all(lists, dtype, targets)

@@ -42,8 +42,6 @@ def training_rows(
     kept_queries = totals(kept, offsets) > 0
     bounds = np.unique(kept_offsets(kept, offsets))
     query_weights = totals(weights[kept], bounds) / np.diff(bounds)
-    relative = (
-        weights[kept] / spread(query_weights, bounds) * np.where(unjudged[kept], policy.weight or 1.0, 1.0)
-    )
+    relative = weights[kept] / spread(query_weights, bounds) * np.where(unjudged[kept], policy.weight or 1.0, 1.0)
     lists = Lists(filled[kept], unjudged[kept], relative, bounds, keys[kept_queries])
     return TrainingRows(lists, query_weights, kept, kept_queries)

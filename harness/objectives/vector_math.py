@@ -45,9 +45,7 @@ def log1p(x: Any) -> Any:
 def _series(x: Any, c: tuple[Any, ...]) -> Any:
     """Estrin's scheme: a shorter chain of dependent steps than Horner's."""
     square = x * x
-    return (
-        (c[0] + x * c[1]) + square * (c[2] + x * c[3]) + square * square * (c[4] + x * c[5] + square * c[6])
-    )
+    return (c[0] + x * c[1]) + square * (c[2] + x * c[3]) + square * square * (c[4] + x * c[5] + square * c[6])
 
 
 @_overload(exp)

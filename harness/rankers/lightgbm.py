@@ -35,12 +35,10 @@ _BINNING = (
 
 
 def parameters(plan: Plan, objective: Objective) -> dict[str, Any]:
-    official = {
-        alias: name for name, aliases in _ConfigAliases._get_all_param_aliases().items() for alias in aliases
-    }
+    official = {alias: name for name, aliases in _ConfigAliases._get_all_param_aliases().items() for alias in aliases}
     passed = {official.get(name, name): value for name, value in plan.params.items()}
     check_passed(passed, "LightGBM", official, _OWNED)
-    params = {
+    params: dict[str, Any] = {
         "objective": "custom",
         "learning_rate": plan.learning_rate,
         "num_leaves": plan.leaves,
@@ -102,9 +100,7 @@ class Training:
 
     def step(self) -> None:
         task = self._task
-        self._booster.update(
-            fobj=None if task.builtin else lambda scores, _: task.bound(scores + task.start, None)
-        )
+        self._booster.update(fobj=None if task.builtin else lambda scores, _: task.bound(scores + task.start, None))
         self._iterations.append(self._booster.current_iteration())  # a round that finds no split adds no tree
 
     def train_scores(self) -> Array:
@@ -150,7 +146,7 @@ def _bin(task: Task, params: dict[str, Any]) -> tuple[lightgbm.Dataset, lightgbm
         ).construct()
 
     train = dataset(task.train, None)
-    return train, task.valid and dataset(task.valid, train)
+    return train, dataset(task.valid, train) if task.valid else None
 
 
 def regress(features: Array, targets: Array, rounds: int, **params: Any) -> Model:

@@ -78,7 +78,7 @@ class Training:
         self._scores += length * moves
 
     def train_scores(self) -> Array:
-        return self._scores - self._task.start
+        return np.asarray(self._scores - self._task.start)
 
     def valid_scores(self) -> Array:
         return np.asarray(np.einsum("ij,j->i", self._valid, self._weights[-1]))
@@ -102,9 +102,7 @@ def _prepare(task: Task) -> tuple[Model, Array, Any, Array]:
         values = values[np.abs(values) < np.finfo(np.float32).max]
         if column in task.train.categorical:
             shares = np.bincount(values.astype(int)) / len(features)
-            common = [
-                code for code in np.argsort(-shares, kind="stable")[:_MAX_CATEGORIES].tolist() if shares[code]
-            ]
+            common = [code for code in np.argsort(-shares, kind="stable")[:_MAX_CATEGORIES].tolist() if shares[code]]
             terms += [(column, code, float(shares[code]), 0.5) for code in common]
         elif len(values):
             terms.append((column, -1, float(values.mean()), float(values.std()) or 1.0))

@@ -32,9 +32,7 @@ def make_plan(config: RankerConfig, rows: int, features: int) -> Plan:
     else:
         plan = _robust(rows, features)
     given = {key: getattr(config, key) for key in ("rounds", "patience", "learning_rate", "leaves")}
-    plan = replace(
-        plan, params=config.params, **{key: value for key, value in given.items() if value != "auto"}
-    )
+    plan = replace(plan, params=config.params, **{key: value for key, value in given.items() if value != "auto"})
     return replace(plan, leaves=None) if config.name == "linear" else plan
 
 

@@ -59,11 +59,8 @@ class Scorer:
 
     @classmethod
     def open(cls, folder: Path) -> "Scorer":
-        stored = read_versioned(folder / "signature.json", FORMAT)
-        signature = Signature(**{key: value for key, value in stored.items() if key != "format"})
-        return cls(
-            signature, ranker_named(signature.ranker).load((folder / _native_name(signature)).read_bytes())
-        )
+        signature = Signature(**read_versioned(folder / "signature.json", FORMAT))
+        return cls(signature, ranker_named(signature.ranker).load((folder / _native_name(signature)).read_bytes()))
 
 
 def _native_name(signature: Signature) -> str:

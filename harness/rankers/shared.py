@@ -27,9 +27,7 @@ def remembered(key: object, size: int, build: Callable[[], Value]) -> Value:
     return value
 
 
-def check_passed(
-    params: Collection[str], library: str, known: Collection[str], owned: Mapping[str, str]
-) -> None:
+def check_passed(params: Collection[str], library: str, known: Collection[str], owned: Mapping[str, str]) -> None:
     for name in params:
         if name in owned:
             raise UnsupportedError(f"ranker.params.{name} cannot be passed through: {owned[name]}.")
@@ -37,9 +35,7 @@ def check_passed(
             raise UnsupportedError(f"{library} has no parameter {name}. {suggest(name, known)}")
 
 
-def builtin_loss(
-    objective: Objective, library: str, losses: Collection[str], samplers: Collection[str]
-) -> str | None:
+def builtin_loss(objective: Objective, library: str, losses: Collection[str], samplers: Collection[str]) -> str | None:
     """The name of the booster's own loss, if that is the objective and the booster can honour its policies."""
     if not isinstance(objective.loss, Builtin):
         return None
@@ -47,8 +43,7 @@ def builtin_loss(
     if loss not in losses:
         raise UnsupportedError(f"{library} has no built-in loss for objective.loss={loss}.")
     fixed = {
-        f"pairs={policies.pairs and policies.pairs.name}": not policies.pairs
-        or policies.pairs.name in samplers,
+        f"pairs={policies.pairs and policies.pairs.name}": not policies.pairs or policies.pairs.name in samplers,
         f"ties={policies.ties}": policies.ties == objective.loss.axes().get("ties"),
         "weighting=query": policies.weighting != "query",
         f"unjudged={objective.unjudged.name}": loss == "regression" or objective.unjudged.weight is None,

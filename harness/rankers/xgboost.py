@@ -82,9 +82,7 @@ class Training:
             task.train.rows * len(task.train.names),
             lambda: _bin(task, bins),
         )
-        self._train.set_label(
-            lists.labels > 0 if task.params.get("objective") == "rank:map" else lists.labels
-        )
+        self._train.set_label(lists.labels > 0 if task.params.get("objective") == "rank:map" else lists.labels)
         self._train.set_weight([] if weights is None else weights[lists.offsets[:-1]] if grouped else weights)
         if grouped:
             self._train.set_group(lists.sizes)
@@ -128,7 +126,7 @@ def _bin(task: Task, bins: int) -> tuple[xgboost.DMatrix, xgboost.DMatrix | None
         }
 
     train = xgboost.QuantileDMatrix(task.train.features(), max_bin=bins, **kinds(task.train))
-    return train, task.valid and xgboost.DMatrix(task.valid.features(), **kinds(task.valid))
+    return train, xgboost.DMatrix(task.valid.features(), **kinds(task.valid)) if task.valid else None
 
 
 @cache

@@ -19,6 +19,12 @@ FORMAT = 1
 _LIBRARIES = ("ltr-harness", "lightgbm", "xgboost", "xgboost-cpu", "numpy", "numba")
 
 
+@cache
+def library_versions() -> dict[str, str]:
+    found = {name: next(iter(metadata.distributions(name=name)), None) for name in _LIBRARIES}
+    return {"python": python_version()} | {name: package.version for name, package in found.items() if package}
+
+
 @dataclass(frozen=True)
 class RunRecord:
     id: str
@@ -31,7 +37,7 @@ class RunRecord:
     settings: dict[str, Any] = field(default_factory=dict)  # the resolved choices; None is "not applicable"
     config: dict[str, Any] = field(default_factory=dict)
     params: dict[str, Any] = field(default_factory=dict)  # as the library got them
-    versions: dict[str, str] = field(default_factory=lambda: library_versions())
+    versions: dict[str, str] = field(default_factory=library_versions)
     seconds: float = 0.0
     family: str | None = None
     meaning: str = "order"
@@ -85,8 +91,7 @@ class StoredRun:
     def find(cls, folder: Path) -> "StoredRun | None":
         if not (folder / "record.json").is_file():
             return None
-        stored = read_versioned(folder / "record.json", FORMAT)
-        return cls(RunRecord(**{key: value for key, value in stored.items() if key != "format"}), folder)
+        return cls(RunRecord(**read_versioned(folder / "record.json", FORMAT)), folder)
 
     @property
     def scores_path(self) -> Path:
@@ -100,11 +105,3 @@ class StoredRun:
 
     def curves(self) -> pd.DataFrame:
         return pd.read_parquet(self.folder / "curves.parquet")
-
-
-@cache
-def library_versions() -> dict[str, str]:
-    found = {name: next(iter(metadata.distributions(name=name)), None) for name in _LIBRARIES}
-    return {"python": python_version()} | {
-        name: package.version for name, package in found.items() if package
-    }

@@ -11,6 +11,7 @@ from typing import Any
 
 from filelock import FileLock
 
+from harness.config import parse
 from harness.errors import ConfigError, suggest
 from harness.files import OUTPUTS, REPORTS, read_versioned, write_json
 from harness.records.run import StoredRun
@@ -92,8 +93,7 @@ class Study:
 
     @classmethod
     def _read(cls, path: Path) -> "Study":
-        stored = {key: value for key, value in read_versioned(path, FORMAT).items() if key != "format"}
-        return cls(**stored | {"requests": [Request(**request) for request in stored["requests"]]})
+        return parse(cls, read_versioned(path, FORMAT))
 
     @classmethod
     def open(cls, name: str) -> "Study":

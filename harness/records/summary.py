@@ -49,6 +49,4 @@ def as_csv(table: pd.DataFrame, digits: str | None = "%.6g", separator: str = ",
         return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
     text = {name: table[name].map(defuse) for name in table if not pd.api.types.is_numeric_dtype(table[name])}
-    return str(
-        table.assign(**text).to_csv(index=False, float_format=digits, sep=separator, lineterminator="\n")
-    )
+    return str(table.assign(**text).to_csv(index=False, float_format=digits, sep=separator, lineterminator="\n"))

@@ -52,9 +52,7 @@ def intervals(review: Review) -> Figure | None:
 
 def effects(review: Review) -> Figure | None:
     rows = largest([row for row in review.summary["effects"] if row["pairs"]], _ROWS)
-    points = [
-        (_short(f"{row['axis']}: {row['value']} against {row['reference']}"), row, False) for row in rows
-    ]
+    points = [(_short(f"{row['axis']}: {row['value']} against {row['reference']}"), row, False) for row in rows]
     return _forest(points, f"Effect on {review.summary['metric']}, other axes matched")
 
 
@@ -64,9 +62,7 @@ def views(review: Review) -> Figure | None:
         return None
     rows = leaderboard(summary, _ROWS)
     figure, axes = _rows([_label(row) for row in rows], extra=0.3)
-    for (view, label), colour, marker in zip(
-        VIEWS.items(), (ORANGE, SKY, BLUE, "black"), "s^ox", strict=True
-    ):
+    for (view, label), colour, marker in zip(VIEWS.items(), (ORANGE, SKY, BLUE, "black"), "s^ox", strict=True):
         key = summary["metric"] + ("" if view == "plain" else f":{view}")
         if key in rows[0]["metrics"]:
             axes.plot(

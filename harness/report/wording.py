@@ -17,9 +17,7 @@ VIEWS = {"plain": "unjudged as 0", "condensed": "condensed", "estimated": "estim
 
 def text(value: object) -> str:
     """Users' words, shown as typed and never as markup or a link."""
-    escaped = re.sub(
-        r"([\\`*\[\]|~$#!@]|(?<!\w)_|_(?!\w)|:(?=//)|(?<=www)\.)", r"\\\1", " ".join(str(value).split())
-    )
+    escaped = re.sub(r"([\\`*\[\]|~$#!@]|(?<!\w)_|_(?!\w)|:(?=//)|(?<=www)\.)", r"\\\1", " ".join(str(value).split()))
     return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
 
@@ -69,7 +67,7 @@ def leaderboard(summary: Summary, limit: int) -> list[dict[str, Any]]:
     seeds: dict[str, list[dict[str, Any]]] = {}
     for run in (run for run in summary["runs"] if run["status"] == "ok"):
         seeds.setdefault(run["configuration"], []).append(run)
-    rows = []
+    rows: list[dict[str, Any]] = []
     for name, runs in seeds.items():
         names = [run["name"] for run in runs]
         role = (
@@ -79,10 +77,7 @@ def leaderboard(summary: Summary, limit: int) -> list[dict[str, Any]]:
             if summary["baseline"] in names
             else ""
         )
-        rows.append(
-            runs[0]
-            | {"name": name, "run": names[0], "role": role, "metrics": summary["configurations"][name]}
-        )
+        rows.append(runs[0] | {"name": name, "run": names[0], "role": role, "metrics": summary["configurations"][name]})
     rows.sort(key=lambda row: -(row["metrics"][deciding_key(summary)] or 0))
     pinned = [row for row in rows if row["role"] or row["kind"] == "baseline"]
     shown = pinned + [row for row in rows if row not in pinned][: max(limit - len(pinned), 0)]

@@ -34,9 +34,7 @@ def plan_baselines(
     return planned
 
 
-def _best_feature(
-    record: RunRecord, config: Config, data: RankingData, features: tuple[str, ...]
-) -> RunOutput:
+def _best_feature(record: RunRecord, config: Config, data: RankingData, features: tuple[str, ...]) -> RunOutput:
     """Each fold chooses its feature, and its direction, on its own training queries."""
     scores, chosen = np.zeros(len(data)), []
     folds = split_queries(data, config.split).folds

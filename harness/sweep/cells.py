@@ -81,9 +81,7 @@ def check_shared(first: Config, other: Config) -> None:
 def study_key(config: Config, data: RankingData) -> str:
     """Runs may be ranked together if they share this: the data, the split, the stopping rule and the code."""
     ruler = (str(Metric.parse(config.eval.metric)), plain(config.eval.conventions))
-    return digest(
-        data.fingerprint, plain(config.split), ruler, source_digest(*_TRAINING_CODE), library_versions()
-    )
+    return digest(data.fingerprint, plain(config.split), ruler, source_digest(*_TRAINING_CODE), library_versions())
 
 
 def resolve(config: Config, data: RankingData) -> Cell:
@@ -91,9 +89,7 @@ def resolve(config: Config, data: RankingData) -> Cell:
     objective = Objective.of(config, kind)
     features = select_features(data.schema, config.data.features)
     if not features:
-        raise DataError(
-            "There are no features to train on. `python -m harness check` shows each column's role."
-        )
+        raise DataError("There are no features to train on. `python -m harness check` shows each column's role.")
     if config.data.candidates.depth:
         incumbent_ranks(data, "data.candidates.depth")
     plan = make_plan(config.ranker, len(data), len(features))
@@ -123,9 +119,7 @@ def _own_loss(target: str) -> type[Loss]:
     except Exception as error:  # the user's module may fail in any way
         raise ConfigError(f"objective._target_={target} cannot be imported: {error!r}") from None
     if not (isinstance(kind, type) and issubclass(kind, Loss)) or inspect.isabstract(kind):
-        raise ConfigError(
-            f"objective._target_={target} must be a subclass of PairLoss with a `term`, or of Loss."
-        )
+        raise ConfigError(f"objective._target_={target} must be a subclass of PairLoss with a `term`, or of Loss.")
     return kind
 
 
@@ -135,17 +129,9 @@ def _check_labels(objective: Objective, config: Config, data: RankingData) -> No
     objective.fitted(labels)
     if objective.policies.gain is not None:
         gains(labels.max(keepdims=True), objective.policies.gain, "gain")
-    if labels.min() == labels.max() and (
-        objective.unjudged.name in ("exclude", "impute") or labels.max() == 0
-    ):
-        cure = (
-            "Only positives are marked: set unjudged=negative, or unjudged=downweight."
-            if labels.max()
-            else ""
-        )
-        raise UnsupportedError(
-            f"Every judged row has the grade {labels[0]:g}, so there is no order to learn. {cure}"
-        )
+    if labels.min() == labels.max() and (objective.unjudged.name in ("exclude", "impute") or labels.max() == 0):
+        cure = "Only positives are marked: set unjudged=negative, or unjudged=downweight." if labels.max() else ""
+        raise UnsupportedError(f"Every judged row has the grade {labels[0]:g}, so there is no order to learn. {cure}")
     if not isinstance(objective.loss, Builtin) or objective.loss.loss == "regression":
         return
     if (labels % 1).any() or labels.max() > 30:
@@ -156,10 +142,6 @@ def _check_labels(objective: Objective, config: Config, data: RankingData) -> No
     if data.has("weight") and data.rows.groupby("query")["weight"].nunique().max() > 1:
         raise UnsupportedError("Built-in ranking losses take one weight a query; our losses take one a row.")
     counted = ~np.isnan(data.labels) | (objective.unjudged.name != "exclude")
-    longest = min(
-        np.add.reduceat(counted, data.offsets[:-1], dtype=int).max(), config.data.candidates.depth or np.inf
-    )
+    longest = min(np.add.reduceat(counted, data.offsets[:-1], dtype=int).max(), config.data.candidates.depth or np.inf)
     if config.ranker.name == "lightgbm" and longest > _LIGHTGBM_QUERY_ROWS:
-        raise UnsupportedError(
-            "LightGBM's own loss takes at most 10,000 rows a query. Set objective=lambdarank."
-        )
+        raise UnsupportedError("LightGBM's own loss takes at most 10,000 rows a query. Set objective=lambdarank.")

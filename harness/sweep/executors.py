@@ -110,9 +110,7 @@ class _Worker:
             output: RunOutput = self.pipe.recv()
         except (EOFError, OSError):
             self.process.join()
-            return failure(
-                self.job.record, f"The worker died (exit code {self.process.exitcode}); was memory short?"
-            )
+            return failure(self.job.record, f"The worker died (exit code {self.process.exitcode}); was memory short?")
         return output
 
     def stop(self) -> None:
@@ -147,9 +145,7 @@ class DaskCluster:
         try:
             import distributed
         except ImportError:
-            raise ConfigError(
-                "hydra/launcher=dask needs Dask. Install this package's `dask` extra."
-            ) from None
+            raise ConfigError("hydra/launcher=dask needs Dask. Install this package's `dask` extra.") from None
         try:
             client = distributed.Client(self.address, timeout=10, set_as_default=False)
             client.wait_for_workers(1, timeout=60)

@@ -84,14 +84,8 @@ def current_data(study: Study) -> RankingData:
         probability=news["probability"],
     )
     beyond = added.drop(index=place[place >= 0])[["query", "doc", "label"]]
-    outside = (
-        beyond.set_index(["query", "doc"])
-        .combine_first(data.outside.set_index(["query", "doc"]))
-        .reset_index()
-    )
-    note = (
-        f"{count(len(added), 'judgment')} added after training; {len(beyond):,} of them match no candidate."
-    )
+    outside = beyond.set_index(["query", "doc"]).combine_first(data.outside.set_index(["query", "doc"])).reset_index()
+    note = f"{count(len(added), 'judgment')} added after training; {len(beyond):,} of them match no candidate."
     return RankingData(data.features, rows, replace(data.schema, notes=(*data.schema.notes, note)), outside)
 
 

@@ -26,31 +26,20 @@ _TRAINING = (
 def spell(value: Any) -> str:
     if isinstance(value, list | tuple):
         return "+".join(map(spell, value))
-    return (
-        value if isinstance(value, str) else f"{value:g}" if isinstance(value, float) else json.dumps(value)
-    )
+    return value if isinstance(value, str) else f"{value:g}" if isinstance(value, float) else json.dumps(value)
 
 
 def choices_of(config: Config) -> dict[str, str]:
     """The training choices as they were asked for, under the keys that a user types."""
-    flat = {
-        key.removesuffix(".name").replace(".settings", ""): value
-        for key, value in flatten(plain(config)).items()
-    }
-    chosen = {
-        key: value for key, value in flat.items() if key.startswith(_TRAINING) and key != "objective.target"
-    }
-    return {
-        key: spell(value) for key, value in chosen.items() if value is not None or key == "ranker.patience"
-    }
+    flat = {key.removesuffix(".name").replace(".settings", ""): value for key, value in flatten(plain(config)).items()}
+    chosen = {key: value for key, value in flat.items() if key.startswith(_TRAINING) and key != "objective.target"}
+    return {key: spell(value) for key, value in chosen.items() if value is not None or key == "ranker.patience"}
 
 
 def swept_axes(requests: Sequence[Request]) -> list[str]:
     keys = dict.fromkeys(key for request in requests for key in request.choices)
     swept = [key for key in keys if len({request.choices.get(key) for request in requests}) > 1]
-    return sorted(
-        swept, key=lambda key: next(place for place, axis in enumerate(_TRAINING) if key.startswith(axis))
-    )
+    return sorted(swept, key=lambda key: next(place for place, axis in enumerate(_TRAINING) if key.startswith(axis)))
 
 
 def name_runs(records: Sequence[RunRecord], axes: Sequence[str]) -> dict[str, tuple[str, str]]:
@@ -75,9 +64,7 @@ def name_runs(records: Sequence[RunRecord], axes: Sequence[str]) -> dict[str, tu
     return names
 
 
-def choose_baseline(
-    wanted: str | None, records: Sequence[RunRecord], names: Mapping[str, tuple[str, str]]
-) -> str:
+def choose_baseline(wanted: str | None, records: Sequence[RunRecord], names: Mapping[str, tuple[str, str]]) -> str:
     """The baseline's configuration: the one asked for, else the first run that the harness did not train."""
     known = {label: names[record.id][1] for record in records for label in names[record.id]}
     if wanted is None:

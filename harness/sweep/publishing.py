@@ -45,9 +45,7 @@ def publish(study: Study, may_train: bool) -> Published:
     study.save()  # only now: settings that the review refuses are not kept
     summary = reviewed.summary
     summary["model"] = summary["mlflow_run_id"] = None
-    winner = next(
-        (run for run in summary["runs"] if run["name"] == (summary["verdict"] or {}).get("winner")), None
-    )
+    winner = next((run for run in summary["runs"] if run["name"] == (summary["verdict"] or {}).get("winner")), None)
     if winner and winner["kind"] == "trained" and (run := study.run(winner["id"])):
         folder = ship(run) if may_train else model_folder(run)
         summary["model"] = {"path": folder.as_posix(), "folds": len(run.record.rounds), "mlflow_uri": None}

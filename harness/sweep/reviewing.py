@@ -1,6 +1,7 @@
 """Stored runs become the summary."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -30,9 +31,7 @@ AXES = ("ranker", "objective", "ties", "unjudged", "pairs", "weighting", "gain",
 _SEVERITIES = ("high", "medium", "low")
 
 
-def gather(
-    config: Config, data: RankingData, runs: Sequence[StoredRun], names: dict[str, tuple[str, str]]
-) -> Evidence:
+def gather(config: Config, data: RankingData, runs: Sequence[StoredRun], names: dict[str, tuple[str, str]]) -> Evidence:
     """The runs that have scores, on the queries that they can be judged on."""
     tested = validated = np.add.reduceat(~np.isnan(data.labels), data.offsets[:-1]) > 0
     if data.features.shape[1]:
@@ -41,9 +40,7 @@ def gather(
     collection = Collection.of(data, tested | validated, config.eval.conventions)
     entries = [Entry.of(*names[run.record.id], run, collection) for run in runs]
     baseline = choose_baseline(config.baseline, [run.record for run in runs], names)
-    return Evidence(
-        config, collection, tested[collection.queries], validated[collection.queries], entries, baseline
-    )
+    return Evidence(config, collection, tested[collection.queries], validated[collection.queries], entries, baseline)
 
 
 def judge(standing: Standing) -> tuple[dict[str, Any] | None, dict[str, Finding]]:
@@ -85,7 +82,7 @@ def review(study: Study, config: Config, data: RankingData) -> Review:
     if scored:
         lost = {name for run in stored if run.record.status != "ok" for name in names[run.record.id]}
         if config.baseline in lost - {name for run in scored for name in names[run.record.id]}:
-            config = Config(**vars(config) | {"baseline": None})
+            config = replace(config, baseline=None)
         standing = Standing(gather(config, data, scored, names))
         _measure_runs(standing, runs)
         tables = _audit(standing, study, summary)
@@ -163,9 +160,7 @@ def _measure_runs(standing: Standing, runs: dict[str, dict[str, Any]]) -> None:
         [main, Metric("judged", evidence.depth), *map(Metric.parse, evidence.config.eval.metrics)]
     ):
         for view in views[: 1 if metric.is_coverage else None]:
-            columns[f"{metric}" + ("" if view == "plain" else f":{view}")] = evidence.table(
-                view, metric
-            ).means
+            columns[f"{metric}" + ("" if view == "plain" else f":{view}")] = evidence.table(view, metric).means
     columns[f"{main}:estimated"] = evidence.estimated().means
     returned = np.array([entry.ranking.sizes > 0 for entry in evidence.entries])
     for place, entry in enumerate(evidence.entries):
@@ -182,21 +177,15 @@ def _measure_runs(standing: Standing, runs: dict[str, dict[str, Any]]) -> None:
         run["against_baseline"] = None
         if entry.candidate in standing.rivals:
             found, column = standing.against_baseline, standing.rivals.index(entry.candidate)
-            record = dict(
-                zip(("wins", "ties", "losses"), wins_ties_losses(found.differences[:, column]), strict=True)
-            )
+            record = dict(zip(("wins", "ties", "losses"), wins_ties_losses(found.differences[:, column]), strict=True))
             run["against_baseline"] = found.describe(column) | record
 
 
 def _calibration(evidence: Evidence, entry: Entry) -> float:
     grades, settings = evidence.collection.grades, entry.record.settings
     judged = entry.tied.keep(grades.judged[entry.tied.rows])
-    loss = Logistic(settings.get("objective.threshold"), settings.get("objective.mapping")).fitted(
-        grades.values
-    )
-    return calibration_error(
-        judged.scores, loss.targets(grades.labels[judged.rows], np.zeros(len(judged.rows), bool))
-    )
+    loss = Logistic(settings.get("objective.threshold"), settings.get("objective.mapping")).fitted(grades.values)
+    return calibration_error(judged.scores, loss.targets(grades.labels[judged.rows], np.zeros(len(judged.rows), bool)))
 
 
 def _query_counts(evidence: Evidence) -> dict[str, Any]:
@@ -242,9 +231,7 @@ def _not_applicable(study: Study, runs: Sequence[StoredRun], axes: Sequence[str]
             key
             for request in study.requests
             for key, value in request.choices.items()
-            if request.run in settings
-            and (key in axes or value != usual.get(key))
-            and key != "ranker.patience"
+            if request.run in settings and (key in axes or value != usual.get(key)) and key != "ranker.patience"
             if settings[request.run].get(key) is None and not (key == "ranker.leaves" and value == "auto")
         )
     )

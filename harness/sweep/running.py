@@ -60,9 +60,7 @@ def prepare(
         on_data(data)
     gains(data.rows["label"].dropna().to_numpy(), first.eval.conventions.gain, "eval.gain")
     if not (data.labels > 0).any():
-        raise DataError(
-            "No label is above 0, so there is nothing relevant to rank. Check data.columns.label."
-        )
+        raise DataError("No label is above 0, so there is nothing relevant to rank. Check data.columns.label.")
     split_queries(data, first.split)
     return data, plan_grid(configs, labels, data)
 
@@ -99,14 +97,8 @@ def run_grid(
         if current and current.invocation == invocation.id:
             check_shared(parse(Config, current.config), config)
         earlier = current.requests if current and current.key == key else []
-        finished = (
-            [run.record for run in current.runs() if run.record.kind == "trained"]
-            if current and earlier
-            else []
-        )
-        records = list(
-            {r.id: r for r in [*(r for r, _ in baselines), *finished, *(j.record for j in jobs)]}.values()
-        )
+        finished = [run.record for run in current.runs() if run.record.kind == "trained"] if current and earlier else []
+        records = list({r.id: r for r in [*(r for r, _ in baselines), *finished, *(j.record for j in jobs)]}.values())
         names = name_runs(records, swept_axes([*earlier, *grid.requests]))
         if meanwhile:
             choose_baseline(config.baseline, records, names)
@@ -129,15 +121,11 @@ def run_grid(
     return [math.nan if not run or run.record.validation is None else run.record.validation for run in runs]
 
 
-def enrol(
-    invocation: Invocation, config: Config, key: str, data: RankingData, requests: Sequence[Request]
-) -> Study:
+def enrol(invocation: Invocation, config: Config, key: str, data: RankingData, requests: Sequence[Request]) -> Study:
     """Add to the study of this name. What an earlier command skipped, or failed at, is forgotten."""
     study = Study.resume(invocation.name, key, data.fingerprint)
     if study.invocation != invocation.id:
-        study.requests = [
-            request for request in study.requests if request.run and _is_done(study, request.run)
-        ]
+        study.requests = [request for request in study.requests if request.run and _is_done(study, request.run)]
     study.requests = list({repr((r.choices, r.run)): r for r in [*study.requests, *requests]}.values())
     study.config, study.invocation = plain(config.shared()), invocation.id
     study.commands = list(dict.fromkeys([*study.commands, invocation.command]))

@@ -76,9 +76,7 @@ def predict(scorer: Scorer, path: str, config: DataConfig) -> pd.DataFrame:
     files, signature = list(locate(path)), scorer.signature
     if format_of(files[0]) == "letor":
         rows, features, names = read_letor(files, ignore_progress)
-        absent = [
-            name for name in signature.features if name[0] == "f" and name[1:].isdigit() and name not in names
-        ]
+        absent = [name for name in signature.features if name[0] == "f" and name[1:].isdigit() and name not in names]
         frame = pd.DataFrame(features, columns=names, copy=False).assign(**dict.fromkeys(absent, 0.0))
     else:
         frame, origin = read_frames(files, replace(config, categorical=tuple(signature.categories)))

@@ -47,9 +47,7 @@ def log_study(study: Study, config: TrackingConfig, review: Review) -> None:
             "error": run["error"] or "",
             "conventions": json.dumps(summary["conventions"]),
         }
-        metrics = (
-            run["metrics"] | _lead(lead) | {"validation": run.get("validation"), "seconds": run["seconds"]}
-        )
+        metrics = run["metrics"] | _lead(lead) | {"validation": run.get("validation"), "seconds": run["seconds"]}
         params = {
             key: "n/a" if value is None else value
             for key, value in run["settings"].items()
@@ -134,9 +132,7 @@ def _update(
     points += [] if "valid_loss" in run.data.metrics else curves
     now = int(time.time() * 1000)
     news = [
-        Param(key_for(key), str(value)[:6000])
-        for key, value in params.items()
-        if key_for(key) not in run.data.params
+        Param(key_for(key), str(value)[:6000]) for key, value in params.items() if key_for(key) not in run.data.params
     ]
     client.log_batch(
         run_id,

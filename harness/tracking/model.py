@@ -2,6 +2,7 @@
 
 import json
 import tempfile
+import warnings
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -21,11 +22,11 @@ def log_model(client: MlflowClient, run: Run, folder: Path) -> str:
     """Returns the address for `mlflow.pyfunc.load_model`."""
     described = json.loads((folder / "signature.json").read_text(encoding="utf-8"))
     inputs = [
-        ColSpec("string" if name in described["categories"] else "double", name)
-        for name in described["features"]
+        ColSpec("string" if name in described["categories"] else "double", name) for name in described["features"]
     ]
     logged = client.create_logged_model(run.info.experiment_id, "model", source_run_id=run.info.run_id)
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*input example")  # it would copy the user's rows into the store
         mlflow.pyfunc.save_model(
             f"{scratch}/model",
             loader_module=__name__,

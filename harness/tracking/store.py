@@ -29,9 +29,7 @@ def connect(config: TrackingConfig) -> tuple[MlflowClient, str]:
             if (experiment := client.get_experiment_by_name(config.experiment)) is None:
                 raise
     if experiment.lifecycle_stage == "deleted":  # it keeps its name
-        raise ConfigError(
-            f"The experiment {config.experiment} was deleted. Restore it, or set tracking.experiment."
-        )
+        raise ConfigError(f"The experiment {config.experiment} was deleted. Restore it, or set tracking.experiment.")
     return client, experiment.experiment_id
 
 

@@ -66,9 +66,7 @@ def verdict_flips(standing: Standing) -> Finding:
         if leaders[view] != leaders[other]:
             lead = contrast(evidence, [standing.lead(leaders[view], leaders[other])], [tables[view]])
             if lead.low[0] > 0 and lead.paired.mean[0] >= evidence.config.eval.min_effect:
-                flips.append(
-                    {"view": view, "leader": leaders[view], "over": leaders[other], **lead.describe(0)}
-                )
+                flips.append({"view": view, "leader": leaders[view], "over": leaders[other], **lead.describe(0)})
     details = {"leaders": leaders, "flips": flips}
     if not flips:
         return Finding("clear", "No view of the unjudged documents has a clearly different leader.", details)
@@ -82,14 +80,11 @@ def verdict_flips(standing: Standing) -> Finding:
 
 def _by_rank(evidence: Evidence, name: str) -> list[float]:
     """The judged share at each rank, to twice the cutoff; tied places share their mean."""
-    depth, judged, seen = min(2 * evidence.depth, 100), 0.0, 0.0
+    depth = min(2 * evidence.depth, 100)
+    judged, seen = np.zeros((2, depth))
     for entry in evidence.seeds(name):
         top = entry.ranking.top(depth)
-        blocks, place = top.ties(), places(top.offsets)
-        marks = np.bincount(
-            block := np.repeat(np.arange(len(blocks) - 1), np.diff(blocks)),
-            evidence.collection.grades.judged[top.rows],
-        )
-        judged += np.bincount(place, (marks / np.diff(blocks))[block], depth)[:depth]
+        place = places(top.offsets)
+        judged += np.bincount(place, top.share(evidence.collection.grades.judged[top.rows]), depth)[:depth]
         seen += np.bincount(place, minlength=depth)[:depth]
-    return [share / total for share, total in zip(np.asarray(judged), np.asarray(seen), strict=True) if total]
+    return list(judged[seen > 0] / seen[seen > 0])

@@ -31,9 +31,7 @@ def imitation(standing: Standing) -> Finding:
     def preference(ranking: Ranking) -> tuple[np.ndarray, np.ndarray]:
         neutral = rank(opinion[ranking.rows], ranking.offsets)
         neutral = neutral._replace(rows=ranking.rows[neutral.rows])
-        return separation(ranking, rejected, collection.unjudged), separation(
-            neutral, rejected, collection.unjudged
-        )
+        return separation(ranking, rejected, collection.unjudged), separation(neutral, rejected, collection.unjudged)
 
     own, neutral = np.stack([preference(entry.tied) for entry in evidence.entries], axis=2)
     excess, aucs = pooled(evidence, own - neutral, names), np.nan_to_num(standard_errors(own)[0])
@@ -52,11 +50,7 @@ def imitation(standing: Standing) -> Finding:
         }
         for column, name in enumerate(names)
     }
-    flagged = [
-        n
-        for n, d in details.items()
-        if d["excess"] >= MIN_EXCESS and d["interval"][0] > 0 and d["auc"] > 0.75
-    ]
+    flagged = [n for n, d in details.items() if d["excess"] >= MIN_EXCESS and d["interval"][0] > 0 and d["auc"] > 0.75]
     if not flagged:
         return Finding("clear", "No run favours judged-irrelevant over unjudged documents unduly.", details)
     worst = details[max(flagged, key=lambda name: details[name]["excess"])]

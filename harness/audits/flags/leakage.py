@@ -15,15 +15,10 @@ def leakage(standing: Standing) -> Finding:
     used = {name for entry in trained for name in entry.record.importance}
     leaks = find_leaks(data, split_queries(data, evidence.config.split), used)
     if not leaks:
-        return Finding(
-            "clear", "No query or row lies on both sides of the split, and no feature copies the label."
-        )
-    details = {leak.kind: leak.evidence for leak in leaks} | {
-        "voids_verdict": any(leak.fatal for leak in leaks)
-    }
+        return Finding("clear", "No query or row lies on both sides of the split, and no feature copies the label.")
+    details = {leak.kind: leak.evidence for leak in leaks} | {"voids_verdict": any(leak.fatal for leak in leaks)}
     message, action = (
-        " ".join(dict.fromkeys(texts))
-        for texts in zip(*((leak.message, leak.cure) for leak in leaks), strict=True)
+        " ".join(dict.fromkeys(texts)) for texts in zip(*((leak.message, leak.cure) for leak in leaks), strict=True)
     )
     return Finding(
         "raised", message, details, list(dict.fromkeys(entry.candidate for entry in trained)), "high", action

@@ -57,9 +57,7 @@ def _by_features(evidence: Evidence) -> tuple[bool, str, dict[str, Any], Ranking
     signals = dict(zip(data.feature_names, features.T, strict=True))
     if data.has("incumbent"):
         signals = {"the incumbent's score": incumbent_scores(data)[rows]} | signals
-    aucs = np.column_stack(
-        [separation(rank(values, offsets), judged, ~judged) for values in signals.values()]
-    )
+    aucs = np.column_stack([separation(rank(values, offsets), judged, ~judged) for values in signals.values()])
     found = compare(aucs - 0.5, 1 - FALSE_ALARMS, collection.groups)
     best = int(np.nan_to_num(np.abs(found.mean)).argmax())
     name, auc = list(signals)[best], 0.5 + found.mean[best]
@@ -108,9 +106,7 @@ def _edge(evidence: Evidence, pooler: Ranking) -> dict[str, Any] | None:
     grades = evidence.collection.grades
     judged = pooler.keep(grades.judged[pooler.rows])
     last = judged.keep(places(judged.offsets) >= np.repeat(2 * judged.sizes // 3, judged.sizes))
-    found = np.bincount(
-        np.repeat(np.arange(len(last.sizes)), last.sizes), grades.relevant[last.rows], len(last.sizes)
-    )
+    found = np.bincount(np.repeat(np.arange(len(last.sizes)), last.sizes), grades.relevant[last.rows], len(last.sizes))
     shares = np.where(last.sizes > 0, found / np.maximum(last.sizes, 1), np.nan)
     mean, low, high = interval(shares, evidence.config.eval.confidence, evidence.collection.groups)
     return None if np.isnan(mean) else {"relevant": mean, "interval": [low, high]}
@@ -124,9 +120,7 @@ def _leave_out_uniques(evidence: Evidence) -> dict[str, Any]:
     tops: dict[str, Array] = {}
     for name in named:
         if name not in evidence.candidates:
-            raise ConfigError(
-                f"judge.contributors: no run is named {name!r}. {suggest(name, evidence.candidates)}"
-            )
+            raise ConfigError(f"judge.contributors: no run is named {name!r}. {suggest(name, evidence.candidates)}")
         tops[name] = evidence.seeds(name)[0].ranking.top(evidence.config.judge.depth or evidence.depth).rows
     votes, losses = np.bincount(np.concatenate(list(tops.values())), minlength=len(collection)), {}
     for name, rows in tops.items():

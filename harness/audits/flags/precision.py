@@ -23,17 +23,11 @@ def underpowered(standing: Standing) -> Finding:
     if np.isnan(detectable) or (units < MIN_UNITS_FOR_EQUIVALENCE and detectable <= wanted):
         message += "the noise itself cannot be measured well."
     else:
-        message += (
-            f"the smallest difference that would usually be seen is {detectable:.3f}; {wanted:g} matters."
-        )
+        message += f"the smallest difference that would usually be seen is {detectable:.3f}; {wanted:g} matters."
         if detectable <= wanted:
             return Finding("clear", message, details)
     decided = found.paired.low[column] > 0 or found.paired.high[column] < 0
-    action = (
-        "The gap seen here is clear all the same; smaller ones need more queries."
-        if decided
-        else "Add queries."
-    )
+    action = "The gap seen here is clear all the same; smaller ones need more queries." if decided else "Add queries."
     return Finding("raised", message, details, [standing.winner], "low" if decided else "medium", action)
 
 
@@ -55,14 +49,10 @@ def tied_scores(standing: Standing) -> Finding:
         for at, name in enumerate(names)
     }
     flagged = [
-        name
-        for name, size in zip(names, swing.paired.mean, strict=True)
-        if size >= evidence.config.eval.min_effect
+        name for name, size in zip(names, swing.paired.mean, strict=True) if size >= evidence.config.eval.min_effect
     ]
     largest = np.nan_to_num(swing.paired.mean).max()
-    message = (
-        f"From the worst order of tied scores to the best, {evidence.metric} moves by up to {largest:.3f}."
-    )
+    message = f"From the worst order of tied scores to the best, {evidence.metric} moves by up to {largest:.3f}."
     if not flagged:
         return Finding("clear", message, details)
     action = f"Figures here use the `{evidence.collection.conventions.ties}` order. Check how production breaks ties."

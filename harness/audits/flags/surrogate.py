@@ -27,11 +27,9 @@ def surrogate_gap(standing: Standing) -> Finding:
     evidence, names = standing.evidence, _trained(standing.evidence)
     if not names:
         return not_assessable(NOTHING_TRAINED)
-    by_metric, by_loss, half = (
-        _checkpoint(evidence, name) for name in ("at_best_metric", "at_best_loss", "at_half")
-    )
+    by_metric, by_loss, half = (_checkpoint(evidence, name) for name in ("at_best_metric", "at_best_loss", "at_half"))
     lost, matters = pooled(evidence, by_metric - by_loss, names), evidence.config.eval.min_effect / 2
-    along: dict[str, Any] = {}
+    along: dict[str, dict[str, Any]] = {}
     for column, name in enumerate(names):
         entry = evidence.seeds(name)[0]
         place = evidence.entries.index(entry)
@@ -50,9 +48,7 @@ def surrogate_gap(standing: Standing) -> Finding:
         {"along": along, "across": across},
     )
     if not flagged:
-        return Finding(
-            "clear", "Choosing a round or a run by the loss costs no clear amount of the metric.", details
-        )
+        return Finding("clear", "Choosing a round or a run by the loss costs no clear amount of the metric.", details)
     message = f"For {count(len(flagged), 'run')}, choosing by the loss costs up to {max(costs.values()):.3f} {evidence.metric}."
     action = "Stop and select on the metric, as this review does, or use a metric-weighted objective."
     return Finding("raised", message, details, flagged, severity_for(standing, flagged), action)
@@ -62,9 +58,8 @@ def surrogate_gap(standing: Standing) -> Finding:
 def tie_waste(standing: Standing) -> Finding:
     evidence = standing.evidence
     entries = {name: evidence.seeds(name)[0] for name in _trained(evidence)}
-    details = {
-        name: entry.record.census | {"tie_spread": _tie_spread(evidence, entry)}
-        for name, entry in entries.items()
+    details: dict[str, Any] = {
+        name: entry.record.census | {"tie_spread": _tie_spread(evidence, entry)} for name, entry in entries.items()
     }
     shares = {name: census["gradient"]["tied"] for name, census in details.items() if census["gradient"]}
     if not shares:
@@ -81,7 +76,7 @@ def tie_waste(standing: Standing) -> Finding:
 
 @audit
 def query_dominance(standing: Standing) -> Finding:
-    evidence, details = standing.evidence, {}
+    evidence, details = standing.evidence, dict[str, dict[str, Any]]()
     for name in _trained(evidence):
         shares, sizes = map(evidence.seeds(name)[0].stored.array, ("gradient_shares", "training_sizes"))
         longest = np.argsort(-sizes, kind="stable")[: max(round(LONGEST * len(sizes)), 1)]
@@ -101,9 +96,7 @@ def query_dominance(standing: Standing) -> Finding:
     message = f"The longest tenth of the training queries supplies up to {most:.0%} of a run's gradient."
     if not flagged:
         return Finding("clear", message, details)
-    return Finding(
-        "raised", message, details, flagged, severity_for(standing, flagged), "Try `weighting=query`."
-    )
+    return Finding("raised", message, details, flagged, severity_for(standing, flagged), "Try `weighting=query`.")
 
 
 def _view(evidence: Evidence) -> View:
@@ -116,9 +109,7 @@ def _checkpoint(evidence: Evidence, name: str) -> Array:
     for entry in evidence.entries:
         ranking = entry.ranking
         if entry.record.kind == "trained":
-            ranking = collection.settle_ties(
-                collection.rank(entry.stored.array("rows"), entry.stored.array(name))
-            )
+            ranking = collection.settle_ties(collection.rank(entry.stored.array("rows"), entry.stored.array(name)))
         columns.append(evidence.measure([ranking], _view(evidence), evidence.metric).values)
     return np.hstack(columns)
 

@@ -58,9 +58,7 @@ def read_letor(paths: Sequence[Path], on_bytes: OnBytes) -> tuple[pd.DataFrame, 
 
 def sizes_file(path: Path) -> Path | None:
     """The file of query sizes that LightGBM and XGBoost keep beside data that has no `qid:`."""
-    names = (
-        base + end for base in (path.name, path.name.removesuffix(".gz")) for end in (".query", ".group")
-    )
+    names = (base + end for base in (path.name, path.name.removesuffix(".gz")) for end in (".query", ".group"))
     return next(filter(Path.is_file, map(path.with_name, names)), None)
 
 
@@ -167,12 +165,8 @@ def _with_docs(rows: pd.DataFrame) -> pd.DataFrame:
     declared = comments.str.contains(r"(?i)\bdoc_?id\s*[=:]\s*\S")
     if declared.any():
         if not declared.all():
-            raise DataError(
-                f"{where(rows[~declared].head(1))}: no `#docid = X`, though other lines have one."
-            )
-        return rows.assign(
-            doc=comments.str.replace(r"(?i)^.*?\bdoc_?id\s*[=:]\s*(\S+).*$", r"\1", regex=True)
-        )
+            raise DataError(f"{where(rows[~declared].head(1))}: no `#docid = X`, though other lines have one.")
+        return rows.assign(doc=comments.str.replace(r"(?i)^.*?\bdoc_?id\s*[=:]\s*(\S+).*$", r"\1", regex=True))
     named = rows.assign(doc=comments.str.replace(r"^#\s*(\S*).*$", r"\1", regex=True))
     are_ids = (named["doc"] != "").all() and named.duplicated(["query", "doc"]).mean() < 0.75
     return named if are_ids else rows

@@ -131,7 +131,7 @@ def _skip_blanks(text: Array, at: int) -> int:
 
 @inline
 def _ends_data(byte: int) -> bool:
-    return byte == _NEWLINE or byte == _HASH
+    return (byte == _NEWLINE) | (byte == _HASH)
 
 
 @inline

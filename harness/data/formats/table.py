@@ -111,9 +111,7 @@ def _read_delimited(path: Path, is_query: Names, is_text: Names) -> pd.DataFrame
                     ignore_empty_lines=False,
                     invalid_row_handler=on_ragged_row,
                 ),
-                pyarrow.csv.ConvertOptions(
-                    column_types={name: pa.string() for name in names if is_text(name)}
-                ),
+                pyarrow.csv.ConvertOptions(column_types={name: pa.string() for name in names if is_text(name)}),
             )
 
     try:

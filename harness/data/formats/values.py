@@ -63,9 +63,7 @@ def _dates(text: pd.Series, rows: pd.DataFrame, name: str) -> pd.Series:
         iso = pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce")
         if iso.notna().sum() == text.notna().sum():
             return iso
-        readings = [
-            pd.to_datetime(text, dayfirst=first, utc=True, errors="coerce") for first in (False, True)
-        ]
+        readings = [pd.to_datetime(text, dayfirst=first, utc=True, errors="coerce") for first in (False, True)]
     failures = [reading.isna() & text.notna() for reading in readings]
     whole = [reading for reading, failed in zip(readings, failures, strict=True) if not failed.any()]
     if whole and whole[0].equals(whole[-1]):

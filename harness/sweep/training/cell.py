@@ -39,9 +39,7 @@ def run_cell(config: Config, record: RunRecord, data: RankingData, threads: int)
     try:
         cell = resolve(config, data)
         if cell.id != record.id:
-            raise ConfigError(
-                "This worker has other code or library versions than the sweep. Install the same."
-            )
+            raise ConfigError("This worker has other code or library versions than the sweep. Install the same.")
         with threadpool_limits(threads):
             output = _train(cell, record, data, threads)
     except Exception as error:
@@ -53,7 +51,7 @@ def run_cell(config: Config, record: RunRecord, data: RankingData, threads: int)
 
 def _train(cell: Cell, record: RunRecord, data: RankingData, threads: int) -> RunOutput:
     censuses: list[Census] = []
-    results, models, gains = [], {}, np.zeros(len(cell.features))
+    results, models, gains = [], dict[str, bytes](), np.zeros(len(cell.features))
     for number, fold in enumerate(split_queries(data, cell.config.split).folds, start=1):
         results.append(result := train_fold(cell, data, fold, threads, censuses))
         models |= {f"fold{number}/{name}": content for name, content in result.scorer.files().items()}
@@ -68,9 +66,7 @@ def _train(cell: Cell, record: RunRecord, data: RankingData, threads: int) -> Ru
         record,
         validation=average(np.concatenate([result.validation for result in results])),
         rounds=[result.rounds for result in results],
-        validation_loss=average(
-            np.array([result.curve["loss"].iloc[result.rounds - 1] for result in results])
-        ),
+        validation_loss=average(np.array([result.curve["loss"].iloc[result.rounds - 1] for result in results])),
         best_metric_rounds=[result.best_metric_round for result in results],
         best_loss_rounds=[result.best_loss_round for result in results],
         census=census,

@@ -37,9 +37,7 @@ class FoldResult:
 class Fit:
     """A cell's model in training on some queries."""
 
-    def __init__(
-        self, cell: Cell, data: RankingData, queries: Array, valid: Part | None, threads: int
-    ) -> None:
+    def __init__(self, cell: Cell, data: RankingData, queries: Array, valid: Part | None, threads: int) -> None:
         self.cell, self.part = cell, Part.of_queries(data, queries)
         self.objective: Objective = cell.objective.fitted(self.part.labels)
         self.imputed = None
@@ -54,7 +52,7 @@ class Fit:
         bound.threads = threads
         builtin = isinstance(self.objective.loss, Builtin)
         self.start = self.objective.loss.start(bound.rows.lists)
-        tables = self.part.table(cell.features), valid and valid.table(cell.features)
+        tables = self.part.table(cell.features), valid.table(cell.features) if valid else None
         self.task = Task(*tables, bound, builtin, self.start, cell.params, threads)
         self.training: Training = ranker_named(cell.config.ranker.name).begin(self.task)
 
@@ -70,9 +68,7 @@ class Fit:
         cell, known = self.cell, self.part.data.schema.categories
         categories = {name: known[name] for name in cell.features if name in known}
         meaning = self.objective.loss.meaning
-        return Scorer(
-            Signature(cell.config.ranker.name, list(cell.features), categories, self.start, meaning), model
-        )
+        return Scorer(Signature(cell.config.ranker.name, list(cell.features), categories, self.start, meaning), model)
 
     def census(self) -> Census:
         """As of the last round trained."""
@@ -84,9 +80,7 @@ def train_fold(cell: Cell, data: RankingData, fold: Fold, threads: int, censuses
     fit = Fit(cell, data, fold.train, valid, threads)
     metric = CondensedMetric(valid, cell.config.eval.metric, cell.config.eval.conventions)
     curve, rounds, valid_scores = _watch(fit, valid, metric)
-    best_metric_round = (
-        rounds if cell.plan.patience else int(curve["metric"].fillna(0).to_numpy().argmax()) + 1
-    )
+    best_metric_round = rounds if cell.plan.patience else int(curve["metric"].fillna(0).to_numpy().argmax()) + 1
     best_loss_round = int(curve["loss"].to_numpy().argmin()) + 1
     if not censuses:
         censuses.append(fit.census())
@@ -94,8 +88,7 @@ def train_fold(cell: Cell, data: RankingData, fold: Fold, threads: int, censuses
     features, held_out = test.table(cell.features).features(), fit.bind(test)
     half = max(best_metric_round // 2, 1)
     margins = {
-        at: fit.training.model(at).predict(features) + fit.start
-        for at in {half, best_metric_round, best_loss_round}
+        at: fit.training.model(at).predict(features) + fit.start for at in {half, best_metric_round, best_loss_round}
     }
     scorer = fit.scorer(fit.training.model(rounds))
     if cell.plan.refit:

@@ -25,11 +25,7 @@ def impute(train: Part, wanted: Array, features: tuple[str, ...]) -> Array:
                 extra_trees=True,
                 feature_fraction=0.5,
             )
-            grades[blanks.rows] = model.predict(blanks.table(features).features()).clip(
-                0, judged.labels.max()
-            )
+            grades[blanks.rows] = model.predict(blanks.table(features).features()).clip(0, judged.labels.max())
         return grades
 
-    return remembered(
-        ("imputed", judged.table(features).key, blanks.table(features).key), 8 * len(data), build
-    )
+    return remembered(("imputed", judged.table(features).key, blanks.table(features).key), 8 * len(data), build)

@@ -50,9 +50,7 @@ class Part:
 
     def table(self, features: tuple[str, ...]) -> Table:
         key = digest(self.data.fingerprint, xxhash.xxh3_64_hexdigest(self.mask.tobytes()), features)
-        categorical = tuple(
-            place for place, name in enumerate(features) if name in self.data.schema.categories
-        )
+        categorical = tuple(place for place, name in enumerate(features) if name in self.data.schema.categories)
         return Table(key, lambda: self.data.take(self.rows, features), features, categorical, len(self.rows))
 
     def bind(self, objective: Objective, imputed: Array | None) -> Bound:
@@ -74,13 +72,9 @@ class CondensedMetric:
         self._metric, self._kept = Metric.parse(metric), self.judged.mask[part.rows]
         self._grades = Grades(self.judged.labels, self.judged.offsets, conventions)
         rows = self.judged.rows
-        self._priority = tie_priority(
-            conventions, data.column("position")[rows], lambda: data.rows["doc"].iloc[rows]
-        )
+        self._priority = tie_priority(conventions, data.column("position")[rows], lambda: data.rows["doc"].iloc[rows])
 
     def __call__(self, scores: Array) -> Array:
         if not len(self.judged.rows):
             return np.empty(0)
-        return measure(
-            self._metric, rank(scores[self._kept], self.judged.offsets), self._grades, self._priority
-        )
+        return measure(self._metric, rank(scores[self._kept], self.judged.offsets), self._grades, self._priority)

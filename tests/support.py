@@ -1,0 +1,93 @@
+"""Small data sets, and ways to run the product that the tests share."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import harness
+from harness.__main__ import main
+from harness.config import Config, parse
+from harness.sweep.cells import resolve
+from harness.sweep.training.cell import blank_record, run_cell
+
+ROOT = Path(__file__).parent.parent
+QUICK = ("ranker.rounds=20", "ranker.learning_rate=0.2")
+
+
+def table(queries=40, docs=12, seed=0):
+    """Grades 0-3 that depend on features a and b, with noise."""
+    random = np.random.default_rng(seed)
+    a, b, c, noise = random.normal(size=(4, queries * docs)).round(4)
+    return pd.DataFrame(
+        {
+            "query": np.repeat([f"q{number}" for number in range(queries)], docs),
+            "doc": [f"d{number}" for number in range(queries * docs)],
+            "label": np.digitize(a + 0.7 * b + 0.6 * noise, [0.3, 1.2, 2.0]).astype(float),
+            "a": a,
+            "b": b,
+            "c": c,
+        }
+    )
+
+
+def as_letor(frame, names=("a", "b", "c")):
+    lines = []
+    for row in frame.to_dict("records"):
+        features = " ".join(f"{index}:{row[name]!r}" for index, name in enumerate(names, start=1))
+        lines.append(f"{np.nan_to_num(row['label'], nan=-1):g} qid:{row['query']} {features} #docid = {row['doc']}\n")
+    return "".join(lines)
+
+
+def configure(**keys):
+    groups = ("ranker", "objective", "unjudged", "pairs")
+    return parse(Config, {k: {"name": v} if k in groups and isinstance(v, str) else v for k, v in keys.items()})
+
+
+def train(data, **keys):
+    """One cell, in this process."""
+    config = configure(**keys)
+    output = run_cell(config, blank_record(resolve(config, data), data), data, 1)
+    assert output.record.status == "ok", output.record.traceback
+    return output
+
+
+def scores_of(data, output):
+    """Held-out scores in the data's own order; NaN for rows that never test."""
+    scores = np.full(len(data), np.nan)
+    scores[output.arrays["rows"]] = output.arrays["score"]
+    return scores
+
+
+def held_out_ndcg(data, output, labels="label"):
+    rows = output.arrays["rows"]
+    return harness.evaluate(output.arrays["score"], data.column(labels)[rows], data.queries[rows]).mean().iloc[0]
+
+
+def command(*arguments):
+    """The command line, in this process; returns the exit status."""
+    return main([str(argument) for argument in arguments])
+
+
+def start(*arguments, **options):
+    """The command line as a real process."""
+    words = [sys.executable, "-m", "harness", *map(str, arguments)]
+    return subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options)
+
+
+def finish(process, status=0):
+    out, err = process.communicate(timeout=300)
+    assert process.returncode == status, err
+    assert "Traceback" not in err
+    return out, err
+
+
+def summary_of(name, folder="."):
+    return json.loads(Path(folder, "reports", name, "summary.json").read_text(encoding="utf-8"))
+
+
+def runs_of(name, folder="."):
+    return {run["name"]: run for run in summary_of(name, folder)["runs"]}
