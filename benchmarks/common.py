@@ -2,10 +2,18 @@
 
 import os
 import sys
+import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+import psutil
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet
 
 
 def best_time(call, repeats=7):
@@ -19,10 +27,40 @@ def best_time(call, repeats=7):
     return min(times)
 
 
+class Cost(NamedTuple):
+    seconds: float
+    gigabytes: float  # the peak over the process and its children, counting shared pages once
+    output: str
+
+
+def run_process(arguments, folder):
+    """Run Python in a folder, as a user would."""
+    with tempfile.TemporaryFile("w+") as output:
+        start, peak = time.perf_counter(), 0
+        process = psutil.Popen([sys.executable, *map(str, arguments)], cwd=folder, stdout=output, stderr=output)
+        while process.poll() is None:
+            with suppress(psutil.Error):
+                memories = [member.memory_info() for member in (process, *process.children(recursive=True))]
+                peak = max(peak, sum(m.rss - m.shared for m in memories) + max(m.shared for m in memories))
+            time.sleep(0.05)
+        seconds = time.perf_counter() - start
+        output.seek(0)
+        if process.returncode:
+            sys.exit(output.read())
+        return Cost(seconds, peak / 1e9, output.read())
+
+
+def run_parts(*parts):
+    """Those named on the command line, or all."""
+    for part in parts:
+        if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
+            part()
+
+
 def public_data():
     if "HARNESS_TEST_DATA" not in os.environ:
         sys.exit("Set HARNESS_TEST_DATA to the folder of public data sets (see docs/benchmarks.md).")
-    return Path(os.environ["HARNESS_TEST_DATA"])
+    return Path(os.environ["HARNESS_TEST_DATA"]).resolve()
 
 
 def web_like(rows, features=136, length=120, seed=0):
@@ -47,3 +85,25 @@ def show(header, rows):
     for row in (header, ["---"] * len(header), *rows):
         print("| " + " | ".join(f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in row) + " |")
     print(flush=True)
+
+
+def write_web_like(path, rows):
+    """The same data as LETOR text, CSV or Parquet, by the ending of the name."""
+    features, grades, queries = web_like(rows)
+    columns = {"label": grades.astype(int), "query": queries} | {
+        f"f{n + 1}": column for n, column in enumerate(features.T)
+    }
+    table = pa.table(columns)
+    if path.suffix == ".parquet":
+        return pyarrow.parquet.write_table(table, path)
+    if path.suffix == ".csv":
+        return pyarrow.csv.write_csv(table, path)
+    prefixes = ["", "qid:", *(f"{n + 1}:" for n in range(features.shape[1]))]
+    with path.open("w") as file:
+        for batch in table.to_batches(20_000):
+            cells = [
+                pc.binary_join_element_wise(p, c.cast(pa.string()), "")
+                for p, c in zip(prefixes, batch.columns, strict=True)
+            ]
+            file.write("\n".join(pc.binary_join_element_wise(*cells, " ").to_pylist()) + "\n")
+    return None

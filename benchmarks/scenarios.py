@@ -1,17 +1,26 @@
-"""Biased judgment sets made from fully judged ones, so that the truth is known."""
+"""The public sets, biased judgments made from them, and training on either."""
 
+import os
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
+from functools import cache
+from multiprocessing import get_context
+from pathlib import Path
 
 import numpy as np
 from common import public_data
 
 import harness
 from harness.arrays import descending, places
-from harness.data.assemble import hide_outside_pool
+from harness.config import Config, parse
+from harness.records.run import StoredRun
+from harness.sweep.cells import resolve
+from harness.sweep.training.cell import blank_record, run_cell
 
 DEPTHS = {"mq2008": (3, 5, 8), "clueweb09": (10, 20, 50), "yahoo-sample": (3, 5, 8)}
 
 
+@cache
 def full_set(name):
     """A public set with five folds; yahoo-sample's go by query number."""
     data = harness.load(public_data() / name)
@@ -35,14 +44,43 @@ def with_incumbent(data, feature):
     return replace(data, rows=data.rows.assign(incumbent=scores), schema=replace(data.schema, incumbent=feature))
 
 
-def pooled(data, feature, depth):
-    """Only the feature's top documents are judged."""
-    return hide_outside_pool(with_incumbent(data, feature), depth)
+def sampled(data, depth, seed):
+    """As many judgments a query as a pool of that depth has, drawn at random."""
+    judged, shuffled = (
+        np.empty(len(data), bool),
+        descending(np.random.default_rng(seed).random(len(data)), data.offsets),
+    )
+    judged[shuffled] = places(data.offsets) < depth
+    return replace(data, rows=data.rows.assign(label=data.rows["truth"].where(judged)))
 
 
-def sampled(data, feature, depth, seed):
-    """As many judgments a query as `pooled` leaves, drawn at random."""
-    judged = np.empty(len(data), bool)
-    judged[descending(np.random.default_rng(seed).random(len(data)), data.offsets)] = places(data.offsets) < depth
-    data = with_incumbent(data, feature)
-    return replace(data, rows=data.rows.assign(truth=data.rows["label"], label=data.rows["label"].where(judged)))
+def train(data, **keys):
+    """One cell on one thread, or its stored result if this code has trained it before."""
+    groups = ("ranker", "objective", "unjudged", "pairs")
+    config = parse(Config, {k: {"name": v} if k in groups and isinstance(v, str) else v for k, v in keys.items()})
+    cell = resolve(config, data)
+    folder = Path("outputs/benchmarks", cell.id)
+    run = StoredRun.find(folder) or replace(run_cell(config, blank_record(cell, data), data, 1), models={}).save(
+        folder, data
+    )
+    if run.record.status != "ok":
+        raise RuntimeError(run.record.traceback)
+    return run
+
+
+def ndcg_by_query(data, rows, scores):
+    """True NDCG@10 of held-out scores."""
+    labels = data.column("truth" if data.has("truth") else "label")
+    return harness.evaluate(scores, labels[rows], data.queries[rows])["ndcg@10"].dropna().sort_index()
+
+
+def tested(data, **keys):
+    run = train(data, **keys)
+    return ndcg_by_query(data, run.array("rows"), run.array("score"))
+
+
+def in_parallel(function, cases):
+    """`function(*case)` for each case, a process a core."""
+    os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
+        return list(pool.map(function, *zip(*cases, strict=True)))

@@ -2,9 +2,9 @@
 defaults:
   - _self_
   - ranker: lightgbm
-  - objective: lambdarank
+  - objective: auto
   - ties: auto
-  - unjudged: exclude
+  - unjudged: auto
   - pairs: auto
   - weighting: auto
   - override hydra/launcher: local

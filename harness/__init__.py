@@ -55,7 +55,7 @@ def objective(name: str | type[Loss], *, seed: int = 0, **keys: Any) -> Objectiv
     axes = {axis: keys.pop(axis) for axis in ("ties", "unjudged", "pairs", "weighting", "gain") if axis in keys}
     groups = {axis: {"name": axes[axis]} for axis in ("unjudged", "pairs") if isinstance(axes.get(axis), str)}
     loss = {"name": name if isinstance(name, str) else name.__name__, "settings": keys}
-    config = parse(Config, {"unjudged": {"name": "exclude"}} | axes | groups | {"objective": loss, "seed": seed})
+    config = parse(Config, axes | groups | {"objective": loss, "seed": seed})
     return Objective.of(config, None if isinstance(name, str) else name)
 
 

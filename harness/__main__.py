@@ -15,19 +15,21 @@ Common keys (`--cfg job` lists all):
   data.incumbent  the column, or LETOR feature number, that holds the production score
   name            names reports/<name>/; the same name resumes or widens a sweep
   ranker          lightgbm, xgboost, linear
-  objective       mse, logistic, ordinal, ranknet, hinge, bpr, lambdarank, lambdaloss, yeti,
-                  listnet, listmle, xendcg, softrank, approx_ndcg, builtin
+  objective       auto, mse, logistic, ordinal, ranknet, hinge, bpr, lambdarank, lambdaloss, yeti,
+                  listnet, listmle, xendcg, softrank, approx_ndcg, rankmse, builtin
   ties            auto, skip, soft, random
-  unjudged        auto, negative, exclude, downweight, impute
+  unjudged        auto, negative, exclude, downweight, impute, cautious
   pairs           auto, all, per_doc, per_query, top_k, hard
   eval.metric     the metric that decides; ndcg@10 by default
 
 Exit status: 0 done; 1 a run failed; 2 bad input or configuration; 3 a flag in fail_on was raised.
 """
 
+import gc
 import sys
 
 from harness.errors import HarnessError
+from harness.sweep.processes import load_ahead
 
 COMMANDS = ("check", "evaluate", "report", "predict", "export", "ui")
 BAD_INPUT, INTERRUPTED = 2, 130
@@ -38,11 +40,12 @@ def main(arguments: list[str]) -> int:
         print(__doc__)
         return 0
     try:
+        name, *rest = arguments if arguments[:1] and arguments[0] in COMMANDS else ["sweep", *arguments]
+        if name == "sweep":
+            load_ahead()
         from harness.cli import commands
 
-        if arguments and arguments[0] in COMMANDS:
-            return int(getattr(commands, arguments[0])(arguments[1:]))
-        return commands.sweep(arguments)
+        return int(getattr(commands, name)(rest))
     except HarnessError as error:
         print(f"Error: {error}", file=sys.stderr)
     except BrokenPipeError:  # a reader such as `head` has seen enough
@@ -62,4 +65,6 @@ def main(arguments: list[str]) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    status = main(sys.argv[1:])
+    gc.freeze()  # a last collection over every loaded library would take a second
+    sys.exit(status)

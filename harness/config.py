@@ -89,14 +89,14 @@ class RankerConfig:
 
 @dataclass(frozen=True, config=STRICT)
 class ObjectiveConfig:
-    name: str = "lambdarank"
+    name: str = "auto"
     target: str | None = None
     settings: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, config=STRICT)
 class UnjudgedConfig:
-    name: Literal["negative", "exclude", "downweight", "impute"] = "exclude"
+    name: Literal["auto", "negative", "exclude", "downweight", "impute", "cautious"] = "auto"
     weight: Share | None = None
 
 

@@ -25,7 +25,7 @@ def suggest(word: str, known: Iterable[str]) -> str:
     names = list(known)
     if close := get_close_matches(word, names, n=1, cutoff=0.7):
         return f"Did you mean {close[0]}?"
-    return f"Choose from: {some(names, 20)}."
+    return f"Choose from: {some(names, 20)}." if names else "Check its spelling."
 
 
 def some(items: Iterable[object], limit: int = 5) -> str:

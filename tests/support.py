@@ -47,7 +47,7 @@ def configure(**keys):
     return parse(Config, {k: {"name": v} if k in groups and isinstance(v, str) else v for k, v in keys.items()})
 
 
-def train(data, **keys):
+def train(data, /, **keys):
     """One cell, in this process."""
     config = configure(**keys)
     output = run_cell(config, blank_record(resolve(config, data), data), data, 1)

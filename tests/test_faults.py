@@ -128,7 +128,16 @@ def test_a_full_disk_costs_no_finished_run(shared_store):
     def limit_file_size():
         resource.setrlimit(resource.RLIMIT_FSIZE, (6000, 6000))
 
-    finish(start(*BASE, "objective=mse", "seed=0,1", preexec_fn=limit_file_size), status=2)
+    finish(
+        start(
+            *BASE,
+            "objective=mse",
+            "seed=0,1",
+            preexec_fn=limit_file_size,
+            env=os.environ | {"PYTHONDONTWRITEBYTECODE": "1"},
+        ),
+        status=2,
+    )
     assert records() == finished and not list(Path("outputs/sweeps/s/runs").glob(".*"))
     finish(start(*BASE, "objective=mse", "seed=0,1"))
     assert len(runs_of("s")) == 3

@@ -46,7 +46,7 @@ def bind(name, labels, queries=None, weights=None, imputed=None, **keys):
 
 
 def test_every_loss_and_sampler_has_a_config_file():
-    assert {path.stem for path in (ROOT / "conf/objective").iterdir()} == set(LOSSES)
+    assert {path.stem for path in (ROOT / "conf/objective").iterdir()} == {"auto", *LOSSES}
     assert {path.stem for path in (ROOT / "conf/pairs").iterdir()} == {"auto", *SAMPLERS}
 
 
@@ -237,6 +237,10 @@ def test_list_losses_against_their_formulas():
 
     lower = [logsumexp(scores[(labels < labels[doc]) | (np.arange(6) == doc)]) - scores[doc] for doc in range(6)]
     assert bind("listnet", labels, ties="skip").loss(scores) == pytest.approx(softmax(labels) @ lower)
+
+    errors = scores - gains * np.sqrt(np.sort(2**labels - 1)[::-1] @ (1 / np.log2(np.arange(6) + 2)))
+    squares = sum((a - b) ** 2 for a, b in combinations(errors, 2))
+    assert bind("rankmse", labels, weighting="none").loss(scores) == pytest.approx(squares / 6)
 
     rank, expected = np.argsort(np.argsort(-scores)), 0
     for a, b in ((a, b) for a in range(6) for b in range(6) if labels[a] > labels[b]):

@@ -126,9 +126,8 @@ def test_fold_models_reproduce_the_stored_scores_and_mlflow_serves_the_final_one
         for fold in range(1, 6):
             assert command("predict", "s", "unlabelled.csv", f"run={name}", f"fold={fold}", "out=out.parquet") == 0
             by_fold.append(pd.read_parquet("out.parquet")["score"])
-        assert (
-            (np.array(by_fold) == pd.read_parquet(runs_of("s")[name]["scores"])["score"].to_numpy()).any(axis=0).all()
-        )
+        stored = pd.read_parquet(runs_of("s")[name]["scores"])["score"].to_numpy()
+        assert (np.array(by_fold) == stored).any(axis=0).all()
 
     assert command("predict", "s", "unlabelled.csv", "out=out.csv") == 0
     final = pd.read_csv("out.csv")

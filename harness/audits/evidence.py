@@ -126,7 +126,8 @@ class Evidence:
         signals = from_features(self.collection) if has_features else from_ranks(self.collection, rankings, self.depth)
         leading = sorted(self.distinct, key=lambda place: -np.nan_to_num(self.table("condensed").means[place]))
         attention = [self.attention(self.entries[place].ranking) for place in leading[:_LEADING_RUNS]]
-        return fit_relevance(self.collection, signals, attention)
+        known = self.collection.grades.judged[signals.rows].any()
+        return fit_relevance(self.collection, signals, attention) if known else None
 
     @cached_property
     def distinct(self) -> list[int]:
@@ -175,7 +176,7 @@ class Evidence:
         if self.metric.name != "pair_accuracy":
             rankings = [ranking.top(self.metric.depth) for ranking in rankings]
         counts = self.tested if queries is None else queries
-        draws = 2 * int(np.clip(2_000_000 // len(self.collection), 6, 16))
+        draws = 2 * int(np.clip(2_000_000 // len(self.collection), 8, 16))
         sums, seen = np.zeros((2, len(counts), len(rankings)))
         means = []
         for labels in self.relevance.draws(assumption, draws):

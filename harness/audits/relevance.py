@@ -27,11 +27,12 @@ class Assumption(NamedTuple):
 
 
 class Signals(NamedTuple):
-    """What the model may know of each document."""
+    """What the model may know. An unjudged document that is not among `rows` is taken to be irrelevant."""
 
+    rows: Array
     columns: Array
-    within_reach: Array  # a mask; other unjudged documents are taken to be irrelevant
-    monotone: Array | None = None  # used only if more of it means more relevant
+    prior: Array  # the deviation of each column's slope
+    monotone: bool = False  # the first column is to be used only if more of it means more relevant
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,29 +90,26 @@ def fit_relevance(collection: Collection, signals: Signals, attention: Sequence[
     Judgments added after the first pool get terms of their own, so that they, and not the pool, decide
     the level outside it, how far the signals hold there, and whether a run's own finds are any good.
     """
-    known = collection.grades.judged & collection.is_candidate & signals.within_reach
+    known, blank = collection.grades.judged[signals.rows], collection.unjudged[signals.rows]
     fitted = np.flatnonzero(known)
     fitted = fitted[:: len(fitted) // _MAX_FITTED + 1]
-    blank = np.flatnonzero(collection.unjudged & signals.within_reach)
-    grades, levels = _levels(collection.grades.labels, fitted)
-    beyond, calibrated = collection.unjudged, False
+    grades, levels = _levels(collection.grades.labels, signals.rows[fitted])
+    beyond, calibrated = blank, False
     if collection.data.has("probability"):
-        beyond = beyond | (collection.column("added") == 1)
+        beyond = blank | (collection.column("added")[signals.rows] == 1)
         calibrated = int(np.count_nonzero(collection.column("probability") < 1)) >= MIN_RANDOM_JUDGMENTS
-    owner, queries = collection.owner[fitted], len(collection.queries)
+    owner, queries = collection.owner[signals.rows[fitted]], len(collection.queries)
 
-    def design(columns: Array) -> tuple[Array, Array]:
-        scaled = (columns - columns[fitted].mean(axis=0)) / (columns[fitted].std(axis=0) + 1e-9)
-        inputs, prior = [scaled, np.ones((len(scaled), 1))], [*np.ones(scaled.shape[1]), 10.0]
+    def design(columns: Array, prior: Array) -> tuple[Array, Array]:
+        inputs, priors = [columns - columns[fitted].mean(axis=0), np.ones(len(columns))], [*prior, 10.0]
         if calibrated:
-            extra = np.column_stack((scaled, *attention))
-            inputs += [(extra - extra[beyond & known].mean(axis=0)) * beyond[:, None], beyond[:, None]]
-            prior += [0.3] * scaled.shape[1] + [0.5] * len(attention) + [1.5]
-        return np.hstack(inputs), np.array(prior)
+            extra = np.column_stack((columns, *(weights[signals.rows] for weights in attention)))
+            inputs += [(extra - extra[beyond & known].mean(axis=0)) * beyond[:, None], beyond]
+            priors += [*(prior / 3), *[0.5] * len(attention), 1.5]
+        return np.column_stack(inputs), np.array(priors)
 
-    richer = [] if signals.monotone is None else [np.column_stack((signals.monotone, signals.columns))]
-    for columns in (*richer, signals.columns):
-        inputs, prior = design(columns)
+    for skipped in range(1 + signals.monotone):
+        inputs, prior = design(signals.columns[:, skipped:], signals.prior[skipped:])
         first = fit_mixed_logit(inputs[fitted], levels > 0, owner, queries, prior)
         if first.slopes[0] >= 0:
             break
@@ -119,7 +117,9 @@ def fit_relevance(collection: Collection, signals: Signals, attention: Sequence[
     climbs = np.hstack((np.eye(len(grades) - 2)[step], inputs[fitted[climber]]))
     later_prior = np.append(np.full(len(grades) - 2, 2.0), prior.clip(max=2) / 2)
     later = fit_mixed_logit(climbs, levels[climber] > step + 1, owner[climber], queries, later_prior)
-    return Relevance(collection, blank, inputs[blank], first, later, grades, signals.columns.sum(axis=1), calibrated)
+    opinion = np.zeros(len(collection))
+    opinion[signals.rows] = signals.columns[:, int(signals.monotone) :].sum(axis=1)
+    return Relevance(collection, signals.rows[blank], inputs[blank], first, later, grades, opinion, calibrated)
 
 
 def _levels(labels: Array, fitted: Array) -> tuple[Array, Array]:

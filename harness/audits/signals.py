@@ -51,27 +51,22 @@ def from_features(collection: Collection) -> Signals:
         for block in np.array_split(wanted, len(wanted) // 20_000 + 1):
             values = data.features[rows[block]]
             columns[block] = np.column_stack((trees.predict(values) - mean, standardise(values) @ weights))
-    if not data.has("incumbent"):
-        return Signals(columns, collection.is_candidate)
-    ranks = collection.ranks(collection.rank(np.arange(len(data)), incumbent_scores(data)))
-    return Signals(columns, collection.is_candidate, monotone=-np.log(np.minimum(ranks, len(data))))
+    if data.has("incumbent"):
+        ranks = collection.ranks(collection.rank(np.arange(len(data)), incumbent_scores(data)))
+        columns = np.column_stack((-np.log(np.minimum(ranks, len(data))), columns))
+    prior = 1 / np.maximum(columns[known].std(axis=0), 0.1 * columns.std(axis=0) + 1e-9)
+    candidates = np.flatnonzero(collection.is_candidate)
+    return Signals(candidates, columns[candidates], prior, monotone=data.has("incumbent"))
 
 
 def from_ranks(collection: Collection, rankings: Sequence[Ranking], cutoff: int) -> Signals:
-    """The consensus of distinct runs. Runs that resemble each other share one vote."""
+    """How high each distinct run puts a document. Runs that resemble each other share one vote."""
     tops = [ranking.top(20).rows for ranking in rankings]
     marks = np.zeros((len(tops), len(shown := np.unique(np.concatenate(tops)))), np.float32)
     for mark, top in zip(marks, tops, strict=True):
         mark[np.searchsorted(shown, top)] = 1 / np.sqrt(max(len(top), 1))
     votes = 1 / np.maximum(((marks @ marks.T) ** 4).sum(axis=1), 1)
     votes /= votes.sum()
-    near, far, depth = np.zeros((3, len(collection)))
-    within_reach = np.zeros(len(collection), bool)
-    for vote, ranking in zip(votes, rankings, strict=True):
-        ranks = np.minimum(ranking.ranks(), _DEEPEST)
-        near[ranking.rows] += vote / (ranks + 2)
-        far[ranking.rows] += vote / (ranks + 60)
-        depth[ranking.rows] += vote * np.log(_DEEPEST / ranks)
-        within_reach[ranking.rows[ranks <= max(POOL_DEPTH, cutoff)]] = True
-    floor = 1 / (_DEEPEST * len(rankings))
-    return Signals(np.column_stack((np.log(near + floor), np.log(far + floor), depth)), within_reach)
+    rows = np.unique(np.concatenate([ranking.top(max(POOL_DEPTH, cutoff)).rows for ranking in rankings]))
+    heights = [np.log(_DEEPEST / np.minimum(collection.ranks(ranking)[rows], _DEEPEST)) for ranking in rankings]
+    return Signals(rows, np.column_stack(heights) / np.log(_DEEPEST), 3 * np.sqrt(votes))

@@ -67,6 +67,35 @@ class Standing:
         assert self.winner is not None
         return self.rivals.index(self.winner)
 
+    def outcome(self, name: str) -> tuple[str, str | None]:
+        """How a configuration stands against the baseline and, for `cannot_tell`, why."""
+        found, column, settings = self.against_baseline, self.rivals.index(name), self.evidence.config.eval
+        paired = found.paired
+
+        def read(low: float, high: float) -> str | None:
+            if paired.p_value[column] <= 1 - settings.confidence and (low > 0 or high < 0):
+                return "better" if low > 0 else "worse"
+            within = -settings.min_effect < low and high < settings.min_effect
+            return "equivalent" if within and paired.units >= MIN_UNITS_FOR_EQUIVALENCE else None
+
+        outcome = read(found.low[column], found.high[column])
+        if outcome and not self._contradicted(name, outcome):
+            return outcome, None
+        return "cannot_tell", "unjudged" if read(paired.low[column], paired.high[column]) else "noise"
+
+    def _contradicted(self, name: str, outcome: str) -> bool:
+        """Whether the judged documents alone clearly say otherwise."""
+        evidence = self.evidence
+        if not evidence.has_gaps or (evidence.relevance and evidence.relevance.calibrated):
+            return False
+        if evidence.relevance is None:  # only positives are marked, and the incumbent chose what could be marked
+            return evidence.baseline == "incumbent" and outcome != "better"
+        judged = contrast(evidence, [self.lead(name)], [evidence.table("condensed")])
+        margin = evidence.config.eval.min_effect * (outcome == "equivalent")
+        return bool(
+            (judged.low[0] > margin and outcome != "better") or (judged.high[0] < -margin and outcome != "worse")
+        )
+
     def peers(self) -> list[str]:
         """The configurations that cannot be told from the winner."""
         others = [name for name in self.evidence.candidates if name != self.winner]
@@ -81,12 +110,7 @@ def decide(standing: Standing, leaked: bool) -> dict[str, Any] | None:
         return None
     column, settings = standing.column, evidence.config.eval
     paired = found.paired
-    outcome, reason = _outcome(standing, found.low[column], found.high[column]), None
-    if outcome == "cannot_tell":
-        modelled = _outcome(standing, paired.low[column], paired.high[column])
-        reason = "noise" if modelled == "cannot_tell" else "unjudged"
-    elif evidence.has_gaps and _contradicted(standing, outcome):
-        outcome, reason = "cannot_tell", "unjudged"
+    outcome, reason = standing.outcome(standing.winner)
     if leaked:
         outcome, reason = "cannot_tell", "leakage"
     queries = int((~np.isnan(found.differences[:, column])).sum())
@@ -111,26 +135,6 @@ def decide(standing: Standing, leaked: bool) -> dict[str, Any] | None:
         "indistinguishable": standing.peers(),
         "unjudged": _sensitivity(standing) if evidence.has_gaps else None,
     }
-
-
-def _outcome(standing: Standing, low: float, high: float) -> str:
-    settings, paired = standing.evidence.config.eval, standing.against_baseline.paired
-    if paired.p_value[standing.column] <= 1 - settings.confidence and (low > 0 or high < 0):
-        return "better" if low > 0 else "worse"
-    within = -settings.min_effect < low and high < settings.min_effect
-    return "equivalent" if within and paired.units >= MIN_UNITS_FOR_EQUIVALENCE else "cannot_tell"
-
-
-def _contradicted(standing: Standing, outcome: str) -> bool:
-    evidence = standing.evidence
-    assert standing.winner is not None
-    if evidence.relevance is None:  # only positives are marked, and the incumbent chose what could be marked
-        return evidence.baseline == "incumbent" and outcome != "better"
-    if evidence.relevance.calibrated:
-        return False
-    judged = contrast(evidence, [standing.lead(standing.winner)], [evidence.table("condensed")])
-    margin = evidence.config.eval.min_effect * (outcome == "equivalent")
-    return bool((judged.low[0] > margin and outcome != "better") or (judged.high[0] < -margin and outcome != "worse"))
 
 
 def attention_gap(standing: Standing, name: str) -> Array:

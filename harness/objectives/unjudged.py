@@ -9,7 +9,8 @@ from harness.config import UnjudgedConfig
 from harness.errors import ConfigError
 from harness.objectives.lists import Lists
 
-_USUAL_WEIGHT = {"downweight": 0.1, "impute": 0.5}
+IMPUTING = ("impute", "cautious")
+_USUAL_WEIGHT = {"downweight": 0.1, "impute": 0.5, "cautious": None}
 
 
 class TrainingRows(NamedTuple):
@@ -20,8 +21,10 @@ class TrainingRows(NamedTuple):
 
 
 def resolve_unjudged(config: UnjudgedConfig) -> UnjudgedConfig:
-    usual = _USUAL_WEIGHT.get(config.name)
-    return UnjudgedConfig(config.name, usual and (config.weight or usual))
+    """Only the sweep has features to impute from, so here `auto` is `exclude`."""
+    if config.name in _USUAL_WEIGHT:
+        return UnjudgedConfig(config.name, config.weight or _USUAL_WEIGHT[config.name])
+    return UnjudgedConfig("exclude" if config.name == "auto" else config.name)
 
 
 def training_rows(
@@ -34,9 +37,9 @@ def training_rows(
 ) -> TrainingRows:
     """A query's weight is the mean weight of its rows, and each row keeps its weight relative to that."""
     unjudged = np.isnan(labels)
-    if policy.name == "impute" and imputed is None and unjudged.any():
-        raise ConfigError("unjudged='impute' needs the expected grades: pass them to bind as imputed=.")
-    filled = np.where(unjudged, imputed if policy.name == "impute" and imputed is not None else 0.0, labels)
+    if policy.name in IMPUTING and imputed is None and unjudged.any():
+        raise ConfigError(f"unjudged={policy.name!r} needs the expected grades: pass them to bind as imputed=.")
+    filled = np.where(unjudged, imputed if policy.name in IMPUTING and imputed is not None else 0.0, labels)
     weights = np.ones(len(labels)) if weights is None else weights
     kept = (weights > 0) & ~(unjudged & (policy.name == "exclude"))
     kept_queries = totals(kept, offsets) > 0

@@ -1,7 +1,7 @@
 """LightGBM as a `Ranker`."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -43,8 +43,8 @@ def parameters(plan: Plan, objective: Objective) -> dict[str, Any]:
         "learning_rate": plan.learning_rate,
         "num_leaves": plan.leaves,
         "feature_fraction": plan.feature_share,
-        "bagging_fraction": plan.row_share,
-        "bagging_freq": 1 if plan.row_share or "bagging_fraction" in passed else None,
+        "min_data_in_leaf": plan.leaf_rows,
+        "bagging_freq": 1 if "bagging_fraction" in passed else None,  # without it, that is ignored
         "extra_trees": plan.random_splits or None,
         "seed": objective.seed,
         "data_random_seed": 1,  # with the next: one binning serves every seed and leaf size
@@ -112,6 +112,17 @@ class Training:
     def model(self, rounds: int) -> Model:
         return Model(self._booster, self._iterations[rounds], self._task.threads)
 
+    def scores_at(self, features: Array, rounds: Collection[int]) -> dict[int, Array]:
+        """Each tree is walked once, as predicting costs as much as a tenth of training."""
+        scores, done, found = np.zeros(len(features)), 0, {}
+        for count in sorted(rounds):
+            if more := self._iterations[count] - done:
+                scores = scores + self._booster.predict(
+                    features, done, more, raw_score=True, num_threads=self._task.threads
+                )
+            found[count], done = scores, done + more
+        return found
+
 
 def begin(task: Task) -> Training:
     return Training(task)
@@ -149,7 +160,10 @@ def _bin(task: Task, params: dict[str, Any]) -> tuple[lightgbm.Dataset, lightgbm
     return train, dataset(task.valid, train) if task.valid else None
 
 
-def regress(features: Array, targets: Array, rounds: int, **params: Any) -> Model:
+def regress(features: Array, targets: Array, rounds: int, categorical: Sequence[int] = (), **params: Any) -> Model:
     """A plain pointwise model, for the harness's own estimates of relevance."""
     params |= {"verbosity": -1, "deterministic": True, "force_row_wise": True, "num_threads": 1}
-    return Model(lightgbm.train(params, lightgbm.Dataset(features, targets), rounds), threads=1)
+    return Model(
+        lightgbm.train(params, lightgbm.Dataset(features, targets, categorical_feature=list(categorical)), rounds),
+        threads=1,
+    )

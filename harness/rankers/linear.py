@@ -4,6 +4,7 @@ Each round steps along the gradient in whitened feature space, as far as the los
 """
 
 import json
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -85,6 +86,9 @@ class Training:
 
     def model(self, rounds: int) -> Model:
         return replace(self._blank, weights=self._weights[rounds].tolist())
+
+    def scores_at(self, features: Array, rounds: Collection[int]) -> dict[int, Array]:
+        return {count: self.model(count).predict(features) for count in rounds}
 
 
 def begin(task: Task) -> Training:

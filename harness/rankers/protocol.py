@@ -1,6 +1,6 @@
 """What the sweep asks of a ranker."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -52,6 +52,9 @@ class Training(Protocol):
 
     def model(self, rounds: int) -> Model:
         """The model as it stood after so many rounds."""
+
+    def scores_at(self, features: Array, rounds: Collection[int]) -> dict[int, Array]:
+        """What the model predicted after each of several rounds."""
 
 
 class Ranker(Protocol):

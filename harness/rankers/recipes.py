@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from harness.config import RankerConfig
+from harness.data.splits import LARGE_ROWS
 
 
 @dataclass(frozen=True)
@@ -13,28 +14,52 @@ class Plan:
     learning_rate: float | None = None  # None leaves a setting to the library
     leaves: int | None = None
     feature_share: float | None = None
-    row_share: float | None = None
+    leaf_rows: int | None = None
     random_splits: bool = False
     quantise: bool = False
     refit: bool = False  # once the rounds are chosen, train again with the validation queries too
+    earliest: int = 1  # the first round that may be chosen
     smoothing: int = 1  # rounds over which the validation curve is averaged before its peak is taken
     params: dict[str, Any] = field(default_factory=dict)
-
-
-QUANTISE_FROM_ROWS = 100_000
 
 
 def make_plan(config: RankerConfig, rows: int, features: int) -> Plan:
     if config.name == "linear":
         plan = Plan(rounds=300, patience=30, learning_rate=0.5, refit=config.recipe == "robust")
     elif config.recipe == "stock":
-        plan = Plan(rounds=500, patience=50, quantise=rows >= QUANTISE_FROM_ROWS)
+        plan = Plan(rounds=500, patience=50, quantise=rows >= LARGE_ROWS)
     else:
         plan = _robust(rows, features)
     given = {key: getattr(config, key) for key in ("rounds", "patience", "learning_rate", "leaves")}
     plan = replace(plan, params=config.params, **{key: value for key, value in given.items() if value != "auto"})
-    return replace(plan, leaves=None) if config.name == "linear" else plan
+    if config.name == "linear":
+        return replace(plan, leaves=None)
+    if config.recipe == "robust" and config.patience == "auto" and plan.learning_rate:
+        # A small validation part peaks by luck. So train a fixed length first, and go on only while a
+        # long average of its curve still rises. Lengths are rounds × learning rate.
+        earliest, smoothing, patience = (
+            max(round(length / plan.learning_rate), 1)
+            for length in ((12, 2.4, 1.2) if rows < LARGE_ROWS else (4, 1, 3))
+        )
+        return replace(plan, earliest=earliest, smoothing=smoothing, patience=patience)
+    return plan
+
+
+def usual_objective(rows: int) -> str:
+    """On small data the steadier loss wins; on large data, the one that follows the metric more closely."""
+    return "rankmse" if rows < LARGE_ROWS else "lambdarank"
 
 
 def _robust(rows: int, features: int) -> Plan:
-    return Plan(300, None, 0.03, 8, 0.3, 0.7, random_splits=True, refit=True)
+    """Trees grow with the root of the rows. On small data their splits are randomised too."""
+    small = rows < LARGE_ROWS
+    return Plan(
+        rounds=1000,
+        patience=None,
+        learning_rate=0.04 if small else 0.05,
+        leaves=min(max(round((rows / 500) ** 0.5), 6), 127),
+        feature_share=min(max(4 / features, 0.4 if small else 0.6), 1.0),
+        leaf_rows=min(max(rows // 100, 2), 30) if small else 100,
+        random_splits=small,
+        refit=True,
+    )

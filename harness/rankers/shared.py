@@ -32,7 +32,7 @@ def check_passed(params: Collection[str], library: str, known: Collection[str], 
         if name in owned:
             raise UnsupportedError(f"ranker.params.{name} cannot be passed through: {owned[name]}.")
         if name not in known:
-            raise UnsupportedError(f"{library} has no parameter {name}. {suggest(name, known)}")
+            raise UnsupportedError(f"{library} has no parameter {name}. {suggest(name, set(known) - set(params))}")
 
 
 def builtin_loss(objective: Objective, library: str, losses: Collection[str], samplers: Collection[str]) -> str | None:
@@ -46,7 +46,8 @@ def builtin_loss(objective: Objective, library: str, losses: Collection[str], sa
         f"pairs={policies.pairs and policies.pairs.name}": not policies.pairs or policies.pairs.name in samplers,
         f"ties={policies.ties}": policies.ties == objective.loss.axes().get("ties"),
         "weighting=query": policies.weighting != "query",
-        f"unjudged={objective.unjudged.name}": loss == "regression" or objective.unjudged.weight is None,
+        f"unjudged={objective.unjudged.name}": loss == "regression"
+        or objective.unjudged.name in ("exclude", "negative"),
         "a gain of your own": loss != "xendcg" or policies.gain == "exponential",
     }
     for choice, honoured in fixed.items():

@@ -1,16 +1,17 @@
 """XGBoost as a `Ranker`."""
 
-import json
+import warnings
+from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 import numpy as np
 import xgboost
 
 from harness.arrays import Array
-from harness.config import flatten
 from harness.errors import UnsupportedError
+from harness.objectives.builtin import Builtin
 from harness.objectives.objective import Objective
 from harness.rankers.protocol import Table, Task
 from harness.rankers.recipes import Plan
@@ -36,12 +37,17 @@ _OWNED = {
 
 def parameters(plan: Plan, objective: Objective) -> dict[str, Any]:
     passed = {_ALIASES.get(name, name): value for name, value in plan.params.items()}
-    if passed:
-        check_passed(passed, "XGBoost", _known_parameters(), _OWNED)
-    params: dict[str, Any] = {"eta": plan.learning_rate, "subsample": plan.row_share, "seed": objective.seed}
+    check_passed(passed, "XGBoost", [name for name in passed if _is_known(name, passed[name])], _OWNED)
+    params: dict[str, Any] = {
+        "eta": plan.learning_rate,
+        "min_child_weight": None if isinstance(objective.loss, Builtin) else plan.leaf_rows,
+        "seed": objective.seed,
+    }
     if plan.leaves:
         params |= {"max_leaves": plan.leaves, "max_depth": 0, "grow_policy": "lossguide"}
     params["colsample_bytree"] = plan.feature_share
+    if plan.random_splits:  # XGBoost has none; coarse bins and half of the rows stand in
+        params |= {"max_bin": 64, "subsample": 0.5}
     if loss := builtin_loss(objective, "XGBoost", _LOSSES, ("top_k", "all", "per_doc")):
         params["objective"] = _LOSSES[loss]
         if (pairs := objective.policies.pairs) is not None:
@@ -107,6 +113,9 @@ class Training:
     def model(self, rounds: int) -> Model:
         return Model(self._booster[:rounds])
 
+    def scores_at(self, features: Array, rounds: Collection[int]) -> dict[int, Array]:
+        return {count: self.model(count).predict(features) for count in rounds}
+
 
 def begin(task: Task) -> Training:
     return Training(task)
@@ -129,9 +138,9 @@ def _bin(task: Task, bins: int) -> tuple[xgboost.DMatrix, xgboost.DMatrix | None
     return train, xgboost.DMatrix(task.valid.features(), **kinds(task.valid)) if task.valid else None
 
 
-@cache
-def _known_parameters() -> set[str]:
-    """XGBoost lists its parameters only in the configuration of a trained model."""
-    data = xgboost.DMatrix(np.zeros((2, 1)), label=[0, 1], group=[2])
-    config = json.loads(xgboost.train({"objective": "rank:ndcg", "nthread": 1}, data, 1).save_config())
-    return {key.rpartition(".")[2] for key in flatten(config)}
+def _is_known(name: str, value: Any) -> bool:
+    """XGBoost has no list of its parameters, but warns of one that it did not use."""
+    with warnings.catch_warnings(record=True, action="always") as heard, suppress(xgboost.core.XGBoostError):
+        data = xgboost.DMatrix(np.zeros((2, 1)), label=[0, 1], group=[2])
+        xgboost.train({"objective": "rank:ndcg", "nthread": 1, name: value}, data, 1)
+    return not any("are not used" in str(warning.message) for warning in heard or ())

@@ -2,14 +2,14 @@
 
 import inspect
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
 
-from harness.config import Config, flatten, plain
+from harness.config import Config, UnjudgedConfig, flatten, parse, plain
 from harness.data.assemble import incumbent_ranks
 from harness.data.columns import select_features
 from harness.data.ranking_data import RankingData
@@ -20,8 +20,9 @@ from harness.metrics.ruler import Metric
 from harness.objectives.builtin import Builtin
 from harness.objectives.loss import Loss
 from harness.objectives.objective import Objective
+from harness.objectives.unjudged import resolve_unjudged
 from harness.rankers import ranker_named
-from harness.rankers.recipes import Plan, make_plan
+from harness.rankers.recipes import Plan, make_plan, usual_objective
 from harness.records.run import library_versions
 from harness.records.study import Request
 from harness.sweep.naming import choices_of
@@ -68,6 +69,12 @@ def plan_grid(configs: Sequence[Config], labels: Sequence[str], data: RankingDat
     return Grid(list(cells.values()), requests)
 
 
+def running_order(cell: Cell) -> tuple[Any, ...]:
+    """Cells that share binned data go together, and the longest first, so that no core idles at the end."""
+    rows = cell.config.data.candidates.depth or 0, cell.objective.unjudged.name == "exclude"
+    return cell.config.ranker.name, cell.features, rows, -cell.plan.rounds * (cell.plan.leaves or 31)
+
+
 def check_shared(first: Config, other: Config) -> None:
     ours, theirs = (flatten(plain(config.shared())) for config in (first, other))
     for key in ours | theirs:
@@ -86,7 +93,9 @@ def study_key(config: Config, data: RankingData) -> str:
 
 def resolve(config: Config, data: RankingData) -> Cell:
     kind = _own_loss(config.objective.target) if config.objective.target else None
-    objective = Objective.of(config, kind)
+    chosen = usual_objective(len(data)) if config.objective.name == "auto" else config.objective.name
+    objective = Objective.of(replace(config, objective=replace(config.objective, name=chosen)), kind)
+    objective = _with_usual_policy(objective, config, data)
     features = select_features(data.schema, config.data.features)
     if not features:
         raise DataError("There are no features to train on. `python -m harness check` shows each column's role.")
@@ -113,6 +122,21 @@ def resolve(config: Config, data: RankingData) -> Cell:
     return Cell(identity, config, objective, plan, params, features, settings)
 
 
+def _with_usual_policy(objective: Objective, config: Config, data: RankingData) -> Objective:
+    """What `unjudged=auto` stands for; with every row judged, all policies are one."""
+    if not np.isnan(data.labels).any():
+        name = "exclude"
+    elif config.unjudged.name != "auto":
+        return objective
+    elif not (data.labels == 0).any():  # only positives are marked
+        name = "negative"
+    elif isinstance(objective.loss, Builtin) and objective.loss.loss != "regression":  # it takes no expected grades
+        name = "exclude"
+    else:
+        name = "cautious"
+    return replace(objective, unjudged=resolve_unjudged(parse(UnjudgedConfig, vars(config.unjudged) | {"name": name})))
+
+
 def _own_loss(target: str) -> type[Loss]:
     try:
         kind = resolve_name(target)
@@ -129,7 +153,9 @@ def _check_labels(objective: Objective, config: Config, data: RankingData) -> No
     objective.fitted(labels)
     if objective.policies.gain is not None:
         gains(labels.max(keepdims=True), objective.policies.gain, "gain")
-    if labels.min() == labels.max() and (objective.unjudged.name in ("exclude", "impute") or labels.max() == 0):
+    if labels.min() == labels.max() and (
+        objective.unjudged.name not in ("negative", "downweight") or labels.max() == 0
+    ):
         cure = "Only positives are marked: set unjudged=negative, or unjudged=downweight." if labels.max() else ""
         raise UnsupportedError(f"Every judged row has the grade {labels[0]:g}, so there is no order to learn. {cure}")
     if not isinstance(objective.loss, Builtin) or objective.loss.loss == "regression":

@@ -2,7 +2,6 @@
 
 import multiprocessing
 import os
-import signal
 import threading
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -18,6 +17,7 @@ from harness.data.loading import SNAPSHOTS
 from harness.data.ranking_data import RankingData
 from harness.errors import ConfigError
 from harness.records.run import RunOutput, RunRecord
+from harness.sweep.processes import CONTEXT, deaf_children
 from harness.sweep.training.cell import failure, run_cell
 
 _WORKER_BYTES = 500 << 20
@@ -88,14 +88,10 @@ class _Worker:
     """One process with one job at a time, so that a death is pinned on the right cell."""
 
     def __init__(self, fingerprint: str, threads: int) -> None:
-        context = multiprocessing.get_context("spawn")  # OpenMP does not survive a fork
-        self.pipe, theirs = context.Pipe()
-        self.process = context.Process(target=_serve, args=(theirs, fingerprint, threads), daemon=True)
-        interrupt = signal.signal(signal.SIGINT, signal.SIG_IGN)  # inherited: only the owner answers Ctrl-C
-        try:
+        self.pipe, theirs = CONTEXT.Pipe()
+        self.process = CONTEXT.Process(target=_serve, args=(theirs, fingerprint, threads), daemon=True)
+        with deaf_children():
             self.process.start()
-        finally:
-            signal.signal(signal.SIGINT, interrupt)
         theirs.close()
 
     def assign(self, job: Job) -> None:
@@ -158,7 +154,7 @@ class DaskCluster:
             futures = {client.submit(run_cell, *job, shared, self.threads, pure=False): job for job in jobs}
 
             def outputs() -> Iterator[RunOutput]:
-                for future in distributed.as_completed(list(futures)):
+                for future in distributed.as_completed(list(futures), loop=client.loop):
                     job = futures.pop(future)
                     try:
                         yield future.result()

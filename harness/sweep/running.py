@@ -17,7 +17,7 @@ from harness.metrics.ruler import Metric
 from harness.records.run import RunRecord
 from harness.records.study import SWEEPS, Request, Study
 from harness.sweep.baselines import plan_baselines
-from harness.sweep.cells import Grid, check_shared, plan_grid, study_key
+from harness.sweep.cells import Grid, check_shared, plan_grid, running_order, study_key
 from harness.sweep.executors import Executor, Job
 from harness.sweep.naming import choose_baseline, name_runs, swept_axes
 from harness.sweep.training.cell import blank_record
@@ -88,7 +88,7 @@ def run_grid(
     """
     config, (data, grid) = configs[0], prepare(configs, labels, observer)
     baselines = plan_baselines(config, data, grid.cells)
-    jobs = [Job(cell.config, blank_record(cell, data)) for cell in grid.cells]
+    jobs = [Job(cell.config, blank_record(cell, data)) for cell in sorted(grid.cells, key=running_order)]
     if meanwhile and not jobs:
         raise ConfigError(str(grid.requests[0].skipped))
     SWEEPS.joinpath(invocation.name).mkdir(parents=True, exist_ok=True)

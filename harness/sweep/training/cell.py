@@ -41,12 +41,23 @@ def run_cell(config: Config, record: RunRecord, data: RankingData, threads: int)
         if cell.id != record.id:
             raise ConfigError("This worker has other code or library versions than the sweep. Install the same.")
         with threadpool_limits(threads):
-            output = _train(cell, record, data, threads)
+            output = _train_safely(cell, record, data, threads)
     except Exception as error:
         message = (str(error).strip().splitlines() or [""])[0]
         kind = "" if isinstance(error, HarnessError) else f"{type(error).__name__}: "
         output = failure(record, kind + message, traceback.format_exc())
     return replace(output, record=replace(output.record, seconds=time.perf_counter() - started))
+
+
+def _train_safely(cell: Cell, record: RunRecord, data: RankingData, threads: int) -> RunOutput:
+    try:
+        return _train(cell, record, data, threads)
+    except Exception as error:
+        # With quantised gradients LightGBM can choose a split that has an empty side, and then gives up.
+        if not (cell.params.get("use_quantized_grad") and "best_split_info" in str(error)):
+            raise
+    exact = cell.params | {"use_quantized_grad": False}
+    return _train(replace(cell, params=exact), replace(record, params=exact), data, threads)
 
 
 def _train(cell: Cell, record: RunRecord, data: RankingData, threads: int) -> RunOutput:

@@ -1,6 +1,6 @@
 """One fold: train, stop on the validation part, perhaps refit, and only then score the test part."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -15,12 +15,16 @@ from harness.objectives.bound import Bound
 from harness.objectives.builtin import Builtin
 from harness.objectives.census import Census, take_census
 from harness.objectives.objective import Objective
+from harness.objectives.unjudged import IMPUTING
 from harness.rankers import ranker_named
 from harness.rankers.protocol import Model, Task, Training
 from harness.rankers.recipes import Plan
 from harness.rankers.scorer import Scorer, Signature
 from harness.sweep.cells import Cell
+from harness.sweep.training.imputation import impute
 from harness.sweep.training.parts import CondensedMetric, Part
+
+_THREADED_VALUES = 2_000_000  # below this, threads gain nothing, and on a busy machine they cost much
 
 
 @dataclass(frozen=True)
@@ -38,16 +42,15 @@ class Fit:
     """A cell's model in training on some queries."""
 
     def __init__(self, cell: Cell, data: RankingData, queries: Array, valid: Part | None, threads: int) -> None:
-        self.cell, self.part = cell, Part.of_queries(data, queries)
+        threads = threads if data.features.size >= _THREADED_VALUES else 1
+        self.cell, self.part = cell, Part.of_queries(data, queries).only(_trainable(cell, data))
+        if np.isnan(self.part.labels).all():
+            raise DataError("A fold has no judged row to train on. Judge more queries, or lower split.folds.")
         self.objective: Objective = cell.objective.fitted(self.part.labels)
         self.imputed = None
-        if self.objective.unjudged.name == "impute":
-            from harness.sweep.training.imputation import impute  # it loads LightGBM
-
-            self.imputed = impute(self.part, np.ones(len(data), bool), cell.features)
-        self.part = self.part.only(_trainable(cell, data))
-        if not len(self.part.rows):
-            raise DataError("A fold has no judged row to train on. Judge more queries, or lower split.folds.")
+        if self.objective.unjudged.name in IMPUTING:
+            self.imputed, policy = impute(self.part, self.objective.unjudged, cell.features)
+            self.objective = replace(self.objective, unjudged=policy)
         bound = self.bind(self.part)
         bound.threads = threads
         builtin = isinstance(self.objective.loss, Builtin)
@@ -80,21 +83,22 @@ def train_fold(cell: Cell, data: RankingData, fold: Fold, threads: int, censuses
     fit = Fit(cell, data, fold.train, valid, threads)
     metric = CondensedMetric(valid, cell.config.eval.metric, cell.config.eval.conventions)
     curve, rounds, valid_scores = _watch(fit, valid, metric)
-    best_metric_round = rounds if cell.plan.patience else int(curve["metric"].fillna(0).to_numpy().argmax()) + 1
+    best_metric_round = int(curve["metric"].fillna(0).to_numpy().argmax()) + 1
     best_loss_round = int(curve["loss"].to_numpy().argmin()) + 1
     if not censuses:
         censuses.append(fit.census())
 
     features, held_out = test.table(cell.features).features(), fit.bind(test)
     half = max(best_metric_round // 2, 1)
-    margins = {
-        at: fit.training.model(at).predict(features) + fit.start for at in {half, best_metric_round, best_loss_round}
-    }
-    scorer = fit.scorer(fit.training.model(rounds))
+    stages = fit.training.scores_at(features, {half, best_metric_round, best_loss_round, rounds})
+    margins = {at: scores + fit.start for at, scores in stages.items()}
     if cell.plan.refit:
         del fit
         scorer = Fit(cell, data, fold.train | fold.valid, None, threads).run(rounds)
-    scores = scorer.score(features)
+        scores = scorer.score(features)
+    else:
+        scorer = fit.scorer(fit.training.model(rounds))
+        scores = scorer.link(margins[rounds])
     losses = [held_out.query_losses(margins[at].astype(np.float32)) for at in (half, best_metric_round)]
     if not np.isfinite(scores).all():
         raise FloatingPointError("The model gave scores that are not finite.")
@@ -125,7 +129,7 @@ def _watch(fit: Fit, valid: Part, metric: CondensedMetric) -> tuple[pd.DataFrame
         values.append(np.nan if value is None else value)
         losses.append(bound.loss(scores.astype(np.float32)) / max(bound.rows.kept_queries.sum(), 1))
         recent = _steadied(values, plan)
-        if plan.patience is None or not recent <= best:
+        if plan.patience is None or round <= plan.earliest or not recent <= best:
             best, best_round, best_scores = recent, round, scores
         elif round - best_round >= plan.patience:
             break

@@ -1,31 +1,44 @@
 """Expected grades for unjudged rows, from a model that sees only the fold's training labels."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from harness.arrays import Array
-from harness.rankers.lightgbm import regress
+from harness.config import UnjudgedConfig
 from harness.rankers.shared import remembered
 from harness.sweep.training.parts import Part
 
+_MAX_ROWS = 100_000
 
-def impute(train: Part, wanted: Array, features: tuple[str, ...]) -> Array:
-    """A grade for each row of the data; it is filled for the unjudged rows in the mask `wanted`."""
-    data = train.data
-    judged, blanks = train.only(~np.isnan(data.labels)), Part(data, wanted & np.isnan(data.labels))
 
-    def build() -> Array:
-        grades = np.zeros(len(data))
-        if len(blanks.rows):
-            model = regress(
-                judged.table(features).features(),
-                judged.labels,
-                100,
-                num_leaves=8,
-                learning_rate=0.06,
-                extra_trees=True,
-                feature_fraction=0.5,
-            )
-            grades[blanks.rows] = model.predict(blanks.table(features).features()).clip(0, judged.labels.max())
-        return grades
+def impute(train: Part, policy: UnjudgedConfig, features: tuple[str, ...]) -> tuple[Array, UnjudgedConfig]:
+    """A grade for each unjudged row of the data, and the policy with its weight settled.
 
-    return remembered(("imputed", judged.table(features).key, blanks.table(features).key), 8 * len(data), build)
+    A model of the pool overrates what lies outside it, and more so the less of each list is judged. So
+    `cautious` multiplies the odds of relevance by the root of the judged share, and lets all unjudged
+    rows together weigh no more than the judged ones.
+    """
+    judged = train.only(~np.isnan(train.data.labels))
+    key = ("imputed", judged.table(features).key)
+    expected = remembered(key, 8 * len(train.data), lambda: _expected_grades(judged, features))
+    if policy.name == "impute":
+        return expected, policy
+    share, relevant = len(judged.rows) / len(train.rows), np.mean(judged.labels > 0)
+    odds = np.sqrt(share)
+    weight = policy.weight or min(share / max(1 - share, 1e-9), 1.0)
+    return expected * odds / (1 - relevant + odds * relevant), replace(policy, weight=weight)
+
+
+def _expected_grades(judged: Part, features: tuple[str, ...]) -> Array:
+    from harness.rankers.lightgbm import regress  # slow to load, and not needed where every row is judged
+
+    data, rows = judged.data, judged.rows[:: len(judged.rows) // _MAX_ROWS + 1]
+    model = regress(
+        data.take(rows, features), data.labels[rows], 100, num_leaves=8, learning_rate=0.06, extra_trees=True,
+        feature_fraction=0.5, categorical=judged.table(features).categorical,
+    )  # fmt: skip
+    grades, blanks = np.zeros(len(data)), np.flatnonzero(np.isnan(data.labels))
+    for block in np.array_split(blanks, len(blanks) // _MAX_ROWS + 1):
+        grades[block] = model.predict(data.take(block, features))
+    return np.asarray(grades.clip(0, judged.labels.max()))

@@ -1,0 +1,121 @@
+"""Whole sweeps as whole processes, each in an empty folder.
+
+python benchmarks/sweeps.py [grid] [usual] [policies] [small] [scale]
+"""
+
+import json
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from common import public_data, run_parts, run_process, show, write_web_like
+
+import harness
+
+SCRIPTS = Path(__file__).parent.resolve() / "scripts"
+RATES, LEAVES = "0.03,0.05,0.1,0.2", "15,31,47,63"
+SAME_TREES = ("ranker.recipe=stock", "ranker.rounds=150", "ranker.patience=null")
+
+
+@contextmanager
+def workplace(rows=250_000, text=False):
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        write_web_like(folder / "data.parquet", rows)
+        table = pd.read_parquet(folder / "data.parquet")
+        table["fold"] = np.array(["train"] * 3 + ["valid", "test"])[table["query"] % 5]
+        table.to_parquet(folder / "data.parquet")
+        del table
+        if text:
+            write_web_like(folder / "data.txt", rows)
+        yield folder
+
+
+def sweep(folder, *keys):
+    """Its cost, and the mean test NDCG@10 of its runs."""
+    cost = run_process(["-m", "harness", "-m", "name=timed", *keys], folder)
+    runs = json.loads((folder / "reports/timed/summary.json").read_text())["runs"]
+    return cost, np.mean([run["metrics"]["ndcg@10"] for run in runs if run["kind"] == "trained"])
+
+
+def race(library, objectives, rates, leaves, *more, hydra=False):
+    with workplace(text=hydra) as folder:
+        if hydra:
+            keys = (f"+library={library}", f"+objective={objectives}", f"+rate={rates}", f"+leaves={leaves}")
+            theirs = run_process([SCRIPTS / "usual.py", "-m", *keys], folder)
+        else:
+            theirs = run_process([SCRIPTS / "careful.py", library, objectives, rates, leaves], folder)
+        quality = np.mean([harness.evaluate(**np.load(path)).mean() for path in folder.glob("scores-*.npz")])
+        keys = (
+            f"ranker={library}",
+            f"objective={objectives}",
+            f"ranker.learning_rate={rates}",
+            f"ranker.leaves={leaves}",
+        )
+        ours, our_quality = sweep(folder, "data.path=data.parquet", *SAME_TREES, *keys, *more)
+    ratio = f"{theirs.seconds / ours.seconds:.2f}x"
+    return [library, f"{theirs.seconds:.0f}", f"{ours.seconds:.0f}", ratio, f"{quality:.4f}", f"{our_quality:.4f}"]
+
+
+def show_races(title, rows):
+    show([title, "Script, s", "Ours, s", "Ratio", "Script's NDCG@10", "Ours"], rows)
+
+
+def grid():
+    show_races(
+        "16 cells, careful script", [race(library, "lambdarank", RATES, LEAVES) for library in ("lightgbm", "xgboost")]
+    )
+
+
+def usual():
+    show_races(
+        "16 cells, usual script",
+        [race(library, "lambdarank", RATES, LEAVES, hydra=True) for library in ("lightgbm", "xgboost")],
+    )
+
+
+def policies():
+    """The script trains only the distinct cells, too."""
+    cases = (
+        ("lightgbm", "lambdarank,xendcg,mse", "ties=auto,soft"),
+        ("xgboost", "lambdarank,ranknet,mse", "ties=auto,skip"),
+    )
+    rows = [race(library, names, "0.05,0.1", "31", ties, "unjudged=negative,exclude") for library, names, ties in cases]
+    show_races("Objectives and policies, careful script", rows)
+
+
+def small():
+    mq2008 = f"data.path={public_data() / 'mq2008'}"
+    commands = {
+        "--help": ["--help"],
+        "One run on the built-in collection": [],
+        "The tour": ["+experiment=tour"],
+        "One run on MQ2008": [mq2008],
+        "14 runs on MQ2008": [
+            mq2008,
+            "ranker=lightgbm,xgboost",
+            "objective=mse,ranknet,lambdarank,listnet,builtin",
+            "ties=skip,soft",
+        ],
+    }
+    rows = []
+    for title, keys in commands.items():
+        with tempfile.TemporaryDirectory() as folder:
+            rows.append([title, f"{run_process(['-m', 'harness', *keys], folder).seconds:.1f}"])
+    show(["Command", "Seconds"], rows)
+
+
+def scale():
+    rows = []
+    for size, seeds in ((380_000, 2), (380_000, 8), (3_800_000, 2)):
+        with workplace(size) as folder:
+            keys = ("ranker.recipe=stock", "ranker.rounds=50", "ranker.patience=null", f"seed=range({seeds})")
+            cost, _ = sweep(folder, "data.path=data.parquet", "objective=lambdarank", *keys)
+        rows.append([f"{size:,}", seeds, f"{cost.seconds:.0f}", f"{cost.gigabytes:.1f}"])
+    show(["Rows", "Cells of 50 rounds", "Seconds", "Peak GB"], rows)
+
+
+if __name__ == "__main__":
+    run_parts(grid, usual, policies, small, scale)
