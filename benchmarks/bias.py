@@ -32,7 +32,7 @@ CANDIDATES = {
     "impute": {"objective": "lambdarank", "unjudged": "impute"},
 }
 QUICK = {"rounds": 100, "learning_rate": 0.1}
-BUDGETS = (1, 2, 3, 5, 8, 12, 20)  # judgments a query
+BUDGETS = (1, 2, 3, 5, 8, 12, 20, 30, 50, 100, 200)  # judgments a query
 LARGE = 0.05
 
 
@@ -76,6 +76,12 @@ def comparisons(standing):
     return pd.DataFrame(rows)
 
 
+def three_rounds(first, runs):
+    data, baseline = first.evidence.collection.data, first.evidence.baseline
+    later = [standing_of(version, runs, baseline) for version in (one_round(first), reveal(data, np.arange(len(data))))]
+    return pd.concat(comparisons(standing).assign(round=number) for number, standing in enumerate([first, *later]))
+
+
 def is_wrong(rows):
     outcome, true = rows["outcome"], rows["true"]
     return (
@@ -107,7 +113,7 @@ def judgments_to_settle(data, runs, first):
         return None
     ranks, blank, queries = incumbent_ranks(data, ""), np.isnan(data.labels), len(data.query_ids)
     ours = (one_round(standing_of(data, pair, config=Config(judge=JudgeConfig(n * queries)))) for n in BUDGETS)
-    depths = ranks[blank].min() + np.array([*BUDGETS, 30, 50, 100, 200, 400, 1000])
+    depths = ranks[blank].min() + np.array(BUDGETS)
     even = (reveal(data, np.flatnonzero(blank & (ranks < depth))) for depth in depths)
     costs = [
         next((v.column("added").sum() for v in versions if outcome(v) == truth), blank.sum())
@@ -125,9 +131,7 @@ def trained_scenario(name, feature, depth, seed):
         data = hide_outside_pool(with_incumbent(full, feature), depth)
     runs = with_candidates(data)
     first = standing_of(data, runs)
-    rounds = pd.concat(
-        [comparisons(first).assign(round=0), comparisons(standing_of(one_round(first), runs)).assign(round=1)]
-    )
+    rounds = three_rounds(first, runs)
     blind = replace(data, rows=data.rows.drop(columns="incumbent"))
     random, complete = sampled(data, depth, seed), reveal(data, np.arange(len(data)))
     only_incumbent = {"incumbent": runs["incumbent"]}
@@ -143,7 +147,8 @@ def trained_scenario(name, feature, depth, seed):
         else None,
         ("verdict_flips", "ranker-made pool"): findings["verdict_flips"].status == "raised",
     }
-    rounds["imit"] = rounds["run"].map(lambda n: str([round(findings["imitation"].evidence[n][k],2) for k in ("auc","excess")]))
+    if feature == "hidden":  # no model can imitate what no feature shows
+        del flags["imitation", "unjudged=negative"]
     nearly = reveal(data, np.flatnonzero(np.random.default_rng(seed).random(len(data)) < 0.9))
     for code, case, version, chosen in (
         ("pool_bias", "the same, with no incumbent column", blind if feature != "hidden" else None, only_incumbent),
@@ -177,8 +182,7 @@ def robust03_scenarios(seeds):
         judged = np.isin(np.arange(len(full)), np.concatenate([tops[name] for name in contributors]))
         data = replace(full, rows=full.rows.assign(truth=truth, label=truth.where(judged)))
         first = standing_of(data, runs, contributors[0])
-        second = standing_of(one_round(first), runs, contributors[0])
-        rounds = pd.concat([comparisons(first).assign(round=0), comparisons(second).assign(round=1)])
+        rounds = three_rounds(first, runs)
         chance = replace(data, rows=data.rows.assign(label=truth.where(random.random(len(full)) < 0.3)))
         flags = {
             ("pool_bias", "robust03 re-pooled"): AUDITS["pool_bias"](first).status == "raised",
@@ -193,11 +197,10 @@ def robust03_scenarios(seeds):
 
 def report(results):
     table = pd.concat([rounds for rounds, _, _ in results], ignore_index=True)
-    table.to_csv("outputs/bias.csv")
     table = table.assign(
         wrong=is_wrong(table), decisive=table["outcome"] != "cannot_tell", large=table["true"].abs() > LARGE
     )
-    for number, title in enumerate(("With the pool alone", "After one round of to_judge.csv")):
+    for number, title in enumerate(("With the pool alone", "After one round of to_judge.csv", "With every judgment")):
         rows, part = [], table[table["round"] == number]
         for name, found in [*part.groupby("set", sort=False), ("all", part)]:
             won, large = found[found["is_winner"]], found[found["large"]]

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pytrec_eval
 from bias import InMemory, standing_of
-from common import best_time, public_data, run_process, run_parts, show, web_like
+from common import best_time, public_data, run_parts, run_process, show, web_like
 from scenarios import in_parallel, train
 
 import harness

@@ -1,5 +1,7 @@
 # @package _global_
 # All four axes on both boosters.
+ranker: {rounds: 100, learning_rate: 0.1}
+
 hydra:
   sweeper:
     params:
@@ -7,4 +9,4 @@ hydra:
       objective: ranknet,lambdarank
       ties: skip,soft
       unjudged: negative,exclude
-      pairs: all,top_k
+      pairs: all,hard

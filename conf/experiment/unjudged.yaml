@@ -3,5 +3,5 @@
 hydra:
   sweeper:
     params:
-      objective: lambdarank,mse,ranknet,listnet
-      unjudged: negative,exclude,downweight,impute
+      objective: rankmse,lambdarank,mse,ranknet
+      unjudged: negative,exclude,downweight,impute,cautious

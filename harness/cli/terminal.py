@@ -72,8 +72,7 @@ def show_review(summary: dict[str, Any], report: Path) -> None:
     for heading in (*(key.rpartition(":")[2] for key in keys), "Against baseline"):
         table.add_column(heading, justify="right", no_wrap=True)
     for row in rows:
-        lead = row["against_baseline"]
-        against = f"{wording.signed(lead['difference'])} ({wording.span(lead['interval'])})" if lead else "baseline"
+        against = wording.lead(row["against_baseline"]) or "baseline"
         values = (wording.number(row["metrics"][key]) for key in keys)
         is_winner = row["role"] == "winner"
         table.add_row(row["name"] + " *" * is_winner, *values, against, style="bold" if is_winner else None)

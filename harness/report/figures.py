@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from harness.records.summary import Review
-from harness.report.wording import VIEWS, has_estimate, largest, leaderboard
+from harness.report.wording import VIEWS, has_estimate, largest, leaderboard, varied
 
 BLUE, ORANGE, GREEN, PINK, SKY, GREY = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#56B4E9", "#777777"
 LINES = [
@@ -101,7 +101,7 @@ def curves(review: Review) -> Figure | None:
         return None
     table, figure = review.tables["curves"], Figure((8, 3.5), layout="constrained")
     left, right = figure.subplots(1, 2)
-    rows = [row for row in leaderboard(review.summary, 6) if row["kind"] == "trained"]
+    rows = varied(review.summary, 4)
     for row, (colour, dashes) in zip(rows, LINES, strict=False):
         curve = table[table["run"] == row["run"]]
         loss = (curve["loss"] - curve["loss"].min()) / (curve["loss"].max() - curve["loss"].min() or 1)
@@ -138,7 +138,7 @@ def _rows(labels: list[str], extra: float = 0) -> tuple[Figure, Any]:
 
 
 def _label(row: dict[str, Any]) -> str:
-    return _short(row["name"]) + (f" ({row['role']})" if row["role"] else "")
+    return _short(row["name"], 44) + (f" ({row['role']})" if row["role"] else "")
 
 
 def _short(name: object, width: int = 56) -> str:

@@ -49,6 +49,10 @@ def span(ends: Sequence[float | None]) -> str:
     return "no interval" if None in ends else f"{signed(ends[0])} to {signed(ends[1])}"
 
 
+def lead(comparison: dict[str, Any] | None) -> str:
+    return f"{signed(comparison['difference'])} ({span(comparison['interval'])})" if comparison else ""
+
+
 def percent(value: float | None) -> str:
     return "–" if value is None else f"{value:.0%}"
 
@@ -63,7 +67,8 @@ def has_estimate(summary: Summary) -> bool:
 
 
 def leaderboard(summary: Summary, limit: int) -> list[dict[str, Any]]:
-    """A row a configuration, best first, with its seeds averaged. The winner and the baselines always show."""
+    """A row a configuration, best first, with its seeds averaged. The winner, the baselines and
+    the leader with unjudged as 0 always show."""
     seeds: dict[str, list[dict[str, Any]]] = {}
     for run in (run for run in summary["runs"] if run["status"] == "ok"):
         seeds.setdefault(run["configuration"], []).append(run)
@@ -79,9 +84,18 @@ def leaderboard(summary: Summary, limit: int) -> list[dict[str, Any]]:
         )
         rows.append(runs[0] | {"name": name, "run": names[0], "role": role, "metrics": summary["configurations"][name]})
     rows.sort(key=lambda row: -(row["metrics"][deciding_key(summary)] or 0))
-    pinned = [row for row in rows if row["role"] or row["kind"] == "baseline"]
+    usual_pick = max(rows, key=lambda row: row["metrics"][summary["metric"]] or 0, default=None)
+    pinned = [row for row in rows if row["role"] or row["kind"] == "baseline" or row is usual_pick]
     shown = pinned + [row for row in rows if row not in pinned][: max(limit - len(pinned), 0)]
     return [row for row in rows if row in shown]
+
+
+def varied(summary: Summary, limit: int) -> list[dict[str, Any]]:
+    """A few trained runs to look at closely: the winner, then the best of each other objective and policy."""
+    rows = [row for row in leaderboard(summary, len(summary["runs"])) if row["kind"] == "trained"]
+    rows.sort(key=lambda row: row["role"] != "winner")
+    kinds = [(row["axes"]["objective"], row["axes"]["unjudged"]) for row in rows]
+    return [rows[place] for place in sorted(range(len(rows)), key=lambda at: kinds[at] in kinds[:at])[:limit]]
 
 
 def headline(summary: Summary, quote: Any = str) -> str:

@@ -12,7 +12,7 @@ from harness.files import staged, write_text
 from harness.records.summary import Review
 from harness.report import figures, wording
 
-_FILTERS = ("text", "code", "number", "signed", "span", "percent", "listed", "largest")
+_FILTERS = ("text", "code", "number", "signed", "span", "percent", "lead", "listed", "largest")
 
 
 def write_report(review: Review, folder: Path) -> None:

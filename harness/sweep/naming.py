@@ -50,18 +50,20 @@ def name_runs(records: Sequence[RunRecord], axes: Sequence[str]) -> dict[str, tu
     names = {record.id: (record.name, record.name) for record in records if record.name is not None}
     owners: dict[str, Mapping[str, Any]] = {name: {} for name, _ in names.values()}
     for run_id, chosen in settings.items():
-        parts = [
-            ("" if key in _BARE else f"{key.rpartition('.')[2] if key.startswith(_BARE) else key}=")
-            + spell(chosen[key])
-            for key in keys or _BARE
-            if chosen.get(key) is not None
-        ]
+        parts = [_part(key, chosen[key], len(keys)) for key in keys or _BARE if chosen.get(key) is not None]
         candidate, recipe = "/".join(parts) or "default", {**chosen, "seed": None}
         name = f"{candidate}/seed={chosen['seed']}" if seeded else candidate
         if owners.setdefault(candidate, recipe) != recipe or name in {taken for taken, _ in names.values()}:
             candidate, name = f"{candidate}/{run_id[:6]}", f"{name}/{run_id[:6]}"
         names[run_id] = name, candidate
     return names
+
+
+def _part(key: str, value: Any, parts: int) -> str:
+    """Long names drop the keys of the policies too, whose values are all distinct."""
+    if key in _BARE or (parts > 3 and key in ("ties", "unjudged", "pairs")):
+        return spell(value)
+    return f"{key.partition('.')[2] if key.startswith(_BARE) else key}={spell(value)}"
 
 
 def choose_baseline(wanted: str | None, records: Sequence[RunRecord], names: Mapping[str, tuple[str, str]]) -> str:

@@ -13,7 +13,7 @@ from harness.errors import count
 from harness.metrics.ruler import Metric
 
 MIN_COVERAGE = 0.8
-JUDGE_MORE = "Have `to_judge.csv` filled in, then pass it to `report` as `judgments=`."
+_JUDGE_MORE = "Have `to_judge.csv` filled in, then pass it to `report` as `judgments=`."
 
 
 @audit
@@ -42,7 +42,7 @@ def low_coverage(standing: Standing) -> Finding:
         f"In {count(len(low), 'run')}, less than {MIN_COVERAGE:.0%} of the top {depth} is judged: "
         f"as little as {least:.0%}, against {shares[evidence.baseline]:.0%} for the baseline."
     )
-    return Finding("raised", message, details, low, severity_for(standing, low), JUDGE_MORE)
+    return Finding("raised", message, details, low, severity_for(standing, low), _JUDGE_MORE)
 
 
 @audit
@@ -74,7 +74,7 @@ def verdict_flips(standing: Standing) -> Finding:
         f"With unjudged as 0, {leaders['plain']} leads; on condensed lists, {leaders['condensed']}; "
         f"by the estimate, {leaders['estimated']}."
     )
-    action = "Do not quote the unjudged-as-0 figure alone. " + JUDGE_MORE
+    action = "Do not quote the unjudged-as-0 figure alone."
     return Finding("raised", message, details, list(dict.fromkeys(leaders.values())), "high", action)
 
 

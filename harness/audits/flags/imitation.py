@@ -1,7 +1,10 @@
 """Whether a run has learned who gets judged rather than what is relevant."""
 
+from typing import Any
+
 import numpy as np
 
+from harness.arrays import Array
 from harness.audits.contrasts import pooled
 from harness.audits.flags.finding import EVERY_ROW_JUDGED, Finding, audit, not_assessable, severity_for
 from harness.audits.verdict import Standing
@@ -10,7 +13,7 @@ from harness.metrics.definitions import separation
 from harness.metrics.paired import standard_errors
 from harness.metrics.ranking import Ranking, rank
 
-MIN_EXCESS = 0.15
+MIN_ODDS_RATIO = 2.0
 
 
 @audit
@@ -28,7 +31,7 @@ def imitation(standing: Standing) -> Finding:
         return not_assessable("It needs a candidate, and documents that were judged irrelevant.")
     rejected, opinion = collection.grades.labels == 0, evidence.relevance.opinion
 
-    def preference(ranking: Ranking) -> tuple[np.ndarray, np.ndarray]:
+    def preference(ranking: Ranking) -> tuple[Array, Array]:
         neutral = rank(opinion[ranking.rows], ranking.offsets)
         neutral = neutral._replace(rows=ranking.rows[neutral.rows])
         return separation(ranking, rejected, collection.unjudged), separation(neutral, rejected, collection.unjudged)
@@ -50,7 +53,7 @@ def imitation(standing: Standing) -> Finding:
         }
         for column, name in enumerate(names)
     }
-    flagged = [n for n, d in details.items() if d["excess"] >= MIN_EXCESS and d["interval"][0] > 0 and d["auc"] > 0.75]
+    flagged = [name for name, found in details.items() if found["interval"][0] > 0 and _is_undue(found)]
     if not flagged:
         return Finding("clear", "No run favours judged-irrelevant over unjudged documents unduly.", details)
     worst = details[max(flagged, key=lambda name: details[name]["excess"])]
@@ -60,3 +63,8 @@ def imitation(standing: Standing) -> Finding:
     )
     action = "Do not train on unjudged rows as plain negatives; compare with the other values of `unjudged`."
     return Finding("raised", message, details, flagged, severity_for(standing, flagged), action)
+
+
+def _is_undue(found: dict[str, Any]) -> bool:
+    own, neutral = found["auc"], found["auc"] - found["excess"]
+    return bool(own > 0.6 and found["excess"] > 0.03 and own * (1 - neutral) >= MIN_ODDS_RATIO * neutral * (1 - own))

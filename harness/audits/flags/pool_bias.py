@@ -6,7 +6,6 @@ import numpy as np
 
 from harness.arrays import Array, kept_offsets, places
 from harness.audits.evidence import Evidence
-from harness.audits.flags.coverage import JUDGE_MORE
 from harness.audits.flags.finding import EVERY_ROW_JUDGED, Finding, audit, not_assessable
 from harness.audits.verdict import Standing
 from harness.data.assemble import incumbent_scores
@@ -39,7 +38,7 @@ def pool_bias(standing: Standing) -> Finding:
     coverage = np.nan_to_num(evidence.table("plain", Metric("judged", evidence.depth)).means)
     shares = {name: coverage @ weights for name, weights in evidence.candidates.items()}
     penalised = [name for name, share in shares.items() if share < max(shares.values()) - 0.05]
-    return Finding("raised", message, details, penalised, "high", "Read the estimated figures. " + JUDGE_MORE)
+    return Finding("raised", message, details, penalised, "high", "Go by the estimate and its interval.")
 
 
 def _by_features(evidence: Evidence) -> tuple[bool, str, dict[str, Any], Ranking]:
