@@ -4,6 +4,7 @@ python benchmarks/quality.py [peers] [large] [biased] [objectives]
 """
 
 import time
+from pathlib import Path
 
 import lightgbm
 import numpy as np
@@ -70,7 +71,6 @@ def random_params(peer, random):
 
 def run_peer(data, peer, seed, trials=0):
     """NDCG@10 by test query, and the seconds taken. With trials, each fold keeps its best on validation."""
-    data = full_set(data) if isinstance(data, str) else data
     started, random, results = time.perf_counter(), np.random.default_rng(seed), []
     for fold in split_queries(data, SplitConfig()).folds:
         rows = [np.flatnonzero(spread(part, data.offsets)) for part in fold]
@@ -82,6 +82,17 @@ def run_peer(data, peer, seed, trials=0):
         best = max(models, key=lambda predict: ndcg_by_query(data, rows[1], predict(parts[1][0])).mean())
         results.append(ndcg_by_query(data, rows[2], best(parts[2][0])))
     return pd.concat(results).sort_index(), time.perf_counter() - started
+
+
+def stored_peer(name, peer, seed, trials=0):
+    """The peers do not change with our code, so their results are kept."""
+    path = Path("outputs/benchmarks", f"{name} {peer} {seed} {trials}.parquet".replace(":", "-"))
+    if not path.exists():
+        values, seconds = run_peer(full_set(name), peer, seed, trials)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        values.to_frame().assign(seconds=seconds).to_parquet(path)
+    found = pd.read_parquet(path)
+    return found["ndcg@10"], found["seconds"].iloc[0]
 
 
 def run_ours(name, seed):
@@ -101,13 +112,13 @@ def over_seeds(function, cases):
 
 def peers():
     ours = over_seeds(run_ours, [(name,) for name in DEPTHS])
-    stock = over_seeds(run_peer, [(name, peer) for name in DEPTHS for peer in PEERS])
+    stock = over_seeds(stored_peer, [(name, peer) for name in DEPTHS for peer in PEERS])
     best = {name: max(PEERS, key=lambda peer: stock[name, peer][0].mean()) for name in DEPTHS}
     rows = [[peer, *(stock[name, peer][0].mean() for name in DEPTHS)] for peer in PEERS]
     rows += [["The default", *(ours[name,][0].mean() for name in DEPTHS)]]
     rows += [["Less the best stock peer", *(margin(ours[name,][0], stock[name, best[name]][0]) for name in DEPTHS)]]
     show(["", *DEPTHS], rows)
-    tuned = in_parallel(run_peer, [(name, best[name], 0, TRIALS) for name in DEPTHS])
+    tuned = in_parallel(stored_peer, [(name, best[name], 0, TRIALS) for name in DEPTHS])
     rows = [
         [
             name,

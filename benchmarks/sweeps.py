@@ -1,6 +1,6 @@
 """Whole sweeps as whole processes, each in an empty folder.
 
-python benchmarks/sweeps.py [grid] [usual] [policies] [small] [scale]
+python benchmarks/sweeps.py [grid] [policies] [small] [scale]
 """
 
 import json
@@ -40,14 +40,8 @@ def sweep(folder, *keys):
     return cost, np.mean([run["metrics"]["ndcg@10"] for run in runs if run["kind"] == "trained"])
 
 
-def race(library, objectives, rates, leaves, *more, hydra=False):
-    with workplace(text=hydra) as folder:
-        if hydra:
-            keys = (f"+library={library}", f"+objective={objectives}", f"+rate={rates}", f"+leaves={leaves}")
-            theirs = run_process([SCRIPTS / "usual.py", "-m", *keys], folder)
-        else:
-            theirs = run_process([SCRIPTS / "careful.py", library, objectives, rates, leaves], folder)
-        quality = np.mean([harness.evaluate(**np.load(path)).mean() for path in folder.glob("scores-*.npz")])
+def race(library, objectives, rates, leaves, *more, with_hydra=False):
+    with workplace(text=with_hydra) as folder:
         keys = (
             f"ranker={library}",
             f"objective={objectives}",
@@ -55,35 +49,33 @@ def race(library, objectives, rates, leaves, *more, hydra=False):
             f"ranker.leaves={leaves}",
         )
         ours, our_quality = sweep(folder, "data.path=data.parquet", *SAME_TREES, *keys, *more)
-    ratio = f"{theirs.seconds / ours.seconds:.2f}x"
-    return [library, f"{theirs.seconds:.0f}", f"{ours.seconds:.0f}", ratio, f"{quality:.4f}", f"{our_quality:.4f}"]
-
-
-def show_races(title, rows):
-    show([title, "Script, s", "Ours, s", "Ratio", "Script's NDCG@10", "Ours"], rows)
+        scripts = {"careful": [library, objectives, rates, leaves]}
+        if with_hydra:
+            scripts["usual"] = [
+                "-m",
+                f"+library={library}",
+                f"+objective={objectives}",
+                f"+rate={rates}",
+                f"+leaves={leaves}",
+            ]
+        rows = []
+        for script, arguments in scripts.items():
+            seconds = run_process([SCRIPTS / f"{script}.py", *arguments], folder).seconds
+            quality = np.mean([harness.evaluate(**np.load(path)).mean() for path in folder.glob("scores-*.npz")])
+            times = [f"{seconds:.0f}", f"{ours.seconds:.0f}", f"{seconds / ours.seconds:.2f}x"]
+            rows.append([script, *times, f"{quality:.4f}", f"{our_quality:.4f}"])
+    show([f"{library}, {objectives}", "Script, s", "Ours, s", "Ratio", "Script's NDCG@10", "Ours"], rows)
 
 
 def grid():
-    show_races(
-        "16 cells, careful script", [race(library, "lambdarank", RATES, LEAVES) for library in ("lightgbm", "xgboost")]
-    )
-
-
-def usual():
-    show_races(
-        "16 cells, usual script",
-        [race(library, "lambdarank", RATES, LEAVES, hydra=True) for library in ("lightgbm", "xgboost")],
-    )
+    for library in ("lightgbm", "xgboost"):
+        race(library, "lambdarank", RATES, LEAVES, with_hydra=True)
 
 
 def policies():
     """The script trains only the distinct cells, too."""
-    cases = (
-        ("lightgbm", "lambdarank,xendcg,mse", "ties=auto,soft"),
-        ("xgboost", "lambdarank,ranknet,mse", "ties=auto,skip"),
-    )
-    rows = [race(library, names, "0.05,0.1", "31", ties, "unjudged=negative,exclude") for library, names, ties in cases]
-    show_races("Objectives and policies, careful script", rows)
+    race("lightgbm", "lambdarank,xendcg,mse", "0.05,0.1", "31", "ties=auto,soft", "unjudged=negative,exclude")
+    race("xgboost", "lambdarank,ranknet,mse", "0.05,0.1", "31", "ties=auto,skip", "unjudged=negative,exclude")
 
 
 def small():
@@ -118,4 +110,4 @@ def scale():
 
 
 if __name__ == "__main__":
-    run_parts(grid, usual, policies, small, scale)
+    run_parts(grid, policies, small, scale)

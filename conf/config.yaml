@@ -2,7 +2,7 @@
 defaults:
   - _self_
   - ranker: lightgbm
-  - objective: auto
+  - objective: blend
   - ties: auto
   - unjudged: auto
   - pairs: auto
@@ -46,6 +46,7 @@ objective:
   metric: null
   damping: null
   mu: null
+  squares: null
   noise: null
   draws: null
   loss: null

@@ -75,5 +75,7 @@ def evaluate(
     from harness.config import EvalConfig, parse
     from harness.metrics.frames import evaluate_arrays
 
+    if unused := {"metric", "min_effect", "confidence"} & set(keys):
+        raise ConfigError(f"evaluate has no use for {unused.pop()}=. Name the metrics with metrics=.")
     settings = parse(EvalConfig, {"metrics": metrics, **keys}, "eval.")
     return evaluate_arrays(scores, labels, queries, settings.metrics, settings.conventions, docs)

@@ -15,7 +15,7 @@ Common keys (`--cfg job` lists all):
   data.incumbent  the column, or LETOR feature number, that holds the production score
   name            names reports/<name>/; the same name resumes or widens a sweep
   ranker          lightgbm, xgboost, linear
-  objective       auto, mse, logistic, ordinal, ranknet, hinge, bpr, lambdarank, lambdaloss, yeti,
+  objective       blend, mse, logistic, ordinal, ranknet, hinge, bpr, lambdarank, lambdaloss, yeti,
                   listnet, listmle, xendcg, softrank, approx_ndcg, rankmse, builtin
   ties            auto, skip, soft, random
   unjudged        auto, negative, exclude, downweight, impute, cautious

@@ -50,7 +50,10 @@ def run_offsets(ids: Array) -> Array:
 
 def as_grades(labels: ArrayLike) -> Array:
     """A caller's labels as grades, with NaN for unjudged."""
-    grades = np.asarray(labels, dtype=np.float64)
+    try:
+        grades = np.asarray(labels, dtype=np.float64)
+    except (ValueError, TypeError) as error:
+        raise DataError(f"labels must be numbers, with NaN for unjudged: {error}") from None
     if grades.ndim != 1 or not len(grades):
         raise DataError("labels must be a flat, non-empty array with one grade a row.")
     if (grades < 0).any() or np.isinf(grades).any():

@@ -5,13 +5,20 @@ from dataclasses import field, fields, is_dataclass, replace
 from functools import cache
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
 from pydantic.dataclasses import dataclass
 
 from harness.errors import ConfigError, suggest
 
 Settings = TypeVar("Settings")
 STRICT = ConfigDict(extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False, defer_build=True)
+
+
+def _rising(gains: tuple[float, ...]) -> tuple[float, ...]:
+    if len(gains) < 2 or list(gains) != sorted(gains):
+        raise ValueError("a list of gains that never falls, from grade 0")
+    return gains
+
 
 Count = Annotated[int, Field(ge=1)]
 Seed = Annotated[int, Field(ge=0, lt=2**31)]
@@ -20,7 +27,7 @@ Share = Annotated[float, Field(gt=0, le=1)]
 Chance = Annotated[float, Field(gt=0, lt=1)]
 _one_or_many = BeforeValidator(lambda value: [value] if isinstance(value, str | int) else value)
 Names = Annotated[tuple[str, ...], _one_or_many]
-Gain = Literal["exponential", "linear"] | tuple[Annotated[float, Field(ge=0)], ...]
+Gain = Literal["exponential", "linear"] | Annotated[tuple[Annotated[float, Field(ge=0)], ...], AfterValidator(_rising)]
 Ties = Literal["skip", "soft", "random"]
 Weighting = Literal["query", "none"]
 ScoreTies = Literal["expected", "worst", "best", "input", "docid"]
@@ -69,6 +76,11 @@ class DataConfig:
     candidates: Depth = field(default_factory=Depth)
     simulator: Simulator = field(default_factory=Simulator)
 
+    @property
+    def incumbent_column(self) -> str | None:
+        """`data.incumbent` without the minus that says "lower is better"."""
+        return self.incumbent and self.incumbent.removeprefix("-")
+
 
 @dataclass(frozen=True, config=STRICT)
 class SplitConfig:
@@ -89,7 +101,7 @@ class RankerConfig:
 
 @dataclass(frozen=True, config=STRICT)
 class ObjectiveConfig:
-    name: str = "auto"
+    name: str = "blend"
     target: str | None = None
     settings: dict[str, Any] = field(default_factory=dict)
 
@@ -233,5 +245,7 @@ def _explain(kind: Any, failure: ValidationError, prefix: str) -> str:
     if first["type"] == "string_pattern_mismatch":
         return f"{key}={first['input']} must be fit to name a folder: use letters, digits, spaces and _.+-"
     wanted = [e["msg"] for e in failure.errors() if e["loc"][: len(path)] == first["loc"][: len(path)]]
-    choices = dict.fromkeys(text.removeprefix("Input should be ").replace("tuple", "list") for text in wanted)
+    choices = dict.fromkeys(
+        text.removeprefix("Input should be ").removeprefix("Value error, ").replace("tuple", "list") for text in wanted
+    )
     return f"{key}={first['input']} is not valid. It should be {' or '.join(choices)}."

@@ -175,7 +175,7 @@ def test_the_estimate_counts_unresolved_queries_and_the_bounds_hold():
     gaps = decide(standing, leaked=False)["unjudged"]
     assert gaps["views"]["estimated"]["queries"] > gaps["views"]["plain"]["queries"]
     errors = {view: abs(row["difference"] - gaps["views"]["true"]["difference"]) for view, row in gaps["views"].items()}
-    assert errors["estimated"] < min(errors["plain"], errors["condensed"])
+    assert errors["estimated"] < 0.03 < errors["plain"] / 5
     better, worse = (
         harness.evaluate(column, data.column("truth"), data.queries, "dcg@10", empty="zero").mean().iloc[0]
         for column in data.features.T[:2]

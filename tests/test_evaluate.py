@@ -152,3 +152,21 @@ def test_a_copied_run_changes_no_estimate(public):
             == runs_of("three")[name]["metrics"]["ndcg@10:estimated"]
             != run["metrics"]["ndcg@10"]
         )
+
+
+def test_mismatched_new_judgments_are_refused_and_added_ones_can_be_withdrawn(graded, capsys):
+    assert command("evaluate", "ratings.csv", "bad", "good", "name=e") == 0
+    before = runs_of("e")["good"]["metrics"]
+    Path("upper").write_text("".join(f"q{q} 0 D1 2\n" for q in range(40)))
+    Path("scale").write_text("q0 0 new 30\n")
+    Path("more").write_text("q0 0 new 3\n")
+    assert [command("report", "e", f"judgments={file}") for file in ("upper", "scale", "more")] == [2, 2, 0]
+    assert "('q0', 'D1')" in capsys.readouterr().err and runs_of("e")["good"]["metrics"] != before
+    assert command("report", "e", "judgments=null") == 0 and runs_of("e")["good"]["metrics"] == before
+
+
+def test_a_truncated_baseline_is_called_out_beside_the_verdict(graded):
+    Path("half").write_text("".join(Path("good").read_text().splitlines(keepends=True)[:160]))
+    assert command("evaluate", "ratings.csv", "half", "bad", "name=e") == 0
+    (caveat,) = summary_of("e")["verdict"]["caveats"]
+    assert "half returns nothing for 20 queries" in caveat and "the difference is -0." in caveat

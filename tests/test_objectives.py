@@ -46,7 +46,7 @@ def bind(name, labels, queries=None, weights=None, imputed=None, **keys):
 
 
 def test_every_loss_and_sampler_has_a_config_file():
-    assert {path.stem for path in (ROOT / "conf/objective").iterdir()} == {"auto", *LOSSES}
+    assert {path.stem for path in (ROOT / "conf/objective").iterdir()} == set(LOSSES)
     assert {path.stem for path in (ROOT / "conf/pairs").iterdir()} == {"auto", *SAMPLERS}
 
 
@@ -79,7 +79,7 @@ def test_gradient_is_the_derivative_of_the_loss(name):
     rest = list(product(("negative", "exclude", "downweight", "impute"), ("query", "none")))
     for number, keys in enumerate(policies_of(name) * (1 if "pairs" in LOSSES[name].usual else 8)):
         unjudged, weighting = rest[number % len(rest)]
-        bound = bind(name, labels, queries, weights, imputed, unjudged=unjudged, weighting=weighting, **keys)
+        bound = bind(name, labels, queries, weights, imputed, unjudged=unjudged, weighting=weighting, sigma=0.7, **keys)
         gradient, hessian = bound.gradients(scores, round=3)
         steps = 1e-6 * np.eye(len(scores))
         numerical = [(bound.loss(scores + step, 3) - bound.loss(scores - step, 3)) / 2e-6 for step in steps]
@@ -92,7 +92,7 @@ def test_gradient_is_the_derivative_of_the_loss(name):
 def test_hessian_is_the_second_derivative(name):
     labels, queries, scores = sample()
     for ties in ("skip", "soft"):
-        bound, steps = bind(name, labels, queries, ties=ties), 1e-6 * np.eye(len(scores))
+        bound, steps = bind(name, labels, queries, ties=ties, sigma=0.7), 1e-6 * np.eye(len(scores))
         slopes = [bound.gradients(scores + step)[0] - bound.gradients(scores - step)[0] for step in steps]
         np.testing.assert_allclose(bound.gradients(scores)[1], np.diag(slopes) / 2e-6, atol=1e-6)
 

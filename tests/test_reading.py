@@ -312,3 +312,16 @@ def test_public_judgment_lists(public):
     }
     for path, judged in sizes.items():
         assert read_judgments(str(public / path), DataConfig(), [])["label"].count() == judged
+
+
+def test_an_incumbent_that_is_a_rank_or_blank_is_refused():
+    frame = table().assign(place=lambda rows: rows.groupby("query")["a"].rank(ascending=False))
+    with pytest.raises(harness.DataError, match=r"data\.incumbent=-place"):
+        harness.load(frame, incumbent="place")
+    assert harness.load(frame, incumbent="-place").column("incumbent").max() == -1
+    with pytest.raises(harness.DataError, match="no score for query 'q1'"):
+        harness.load(frame.assign(incumbent=frame["a"].mask(frame["query"] == "q1")))
+
+
+def test_grades_that_are_numbers_can_be_mapped():
+    assert sorted(load("query,label,x\nq,1,1\nq,2.5,2\nq,3.0,3\n", grades={1: 0, 3: 2}).labels) == [0, 2, 2.5]

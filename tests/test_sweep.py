@@ -183,6 +183,8 @@ def test_predict_reads_letor_and_refuses_what_it_cannot_score(data, capsys):
     ]
     assert command("predict", "s", "data.csv") == command("predict", "s", "short.txt", "out=short.txt") == 2
     assert "needs the features f1, f2, f3" in capsys.readouterr().err
+    Path("shifted.txt").write_text("0 qid:n 0:2 1:1 2:0\n")
+    assert command("predict", "s", "shifted.txt") == 2
 
 
 def stamps(name="s"):
@@ -300,3 +302,23 @@ def test_a_record_from_a_later_release_is_refused_plainly(data, capsys):
     record.write_text(json.dumps(json.loads(record.read_text()) | {"format": 2}))
     assert command("report", "s") == 2
     assert "Upgrade" in capsys.readouterr().err
+
+
+def test_the_best_feature_comes_from_all_that_was_tried(data):
+    assert command(*LOCAL, "name=s") == command(*LOCAL, "name=s", "data.features=[c]") == 0
+    assert set(runs_of("s")["best_feature"]["params"]["features"]) == {"a"}
+
+
+def test_a_query_without_judgments_is_left_out_and_listed(data, capsys):
+    data.assign(label=data["label"].mask(data["query"] == "q7")).to_csv("data.csv", index=False)
+    assert command(*LOCAL, "name=s") == 0
+    assert summary_of("s")["query_counts"]["without_judgments"] == ["q7"]
+    data.assign(day=data.index // 12, label=data["label"].mask(data.index >= 12 * 32)).to_csv("data.csv", index=False)
+    assert command(*LOCAL, "data.columns.time=day") == 2
+    assert "The test part has no label" in capsys.readouterr().err
+
+
+def test_a_backwards_baseline_is_called_out_beside_the_verdict(data, capsys):
+    data.assign(incumbent=-data["a"]).to_csv("data.csv", index=False)
+    assert command(*LOCAL, "name=s") == 0
+    assert "upside down" in capsys.readouterr().out

@@ -214,7 +214,7 @@ def test_the_boosters_other_losses(ranker, loss, keys):
     ("ranker", "name"), [("lightgbm", "num_leafs"), ("xgboost", "num_leaves"), ("lightgbm", "n_estimators")]
 )
 def test_a_parameter_that_would_be_ignored_is_refused(ranker, name):
-    with pytest.raises(UnsupportedError, match="no parameter|ranker.rounds"):
+    with pytest.raises(UnsupportedError, match=r"no parameter|ranker\.rounds"):
         resolve(configure(ranker={"name": ranker, "params": {name: 3}}), harness.load(table()))
 
 

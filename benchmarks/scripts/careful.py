@@ -1,4 +1,7 @@
-"""A careful script: reads Parquet once, bins once, trains on all cores. Arguments: library, objectives, rates, leaves."""
+"""A careful script: reads Parquet once, bins once, trains on all cores.
+
+Arguments: the library, then objectives, rates and leaves, each with commas.
+"""
 
 import sys
 from itertools import product

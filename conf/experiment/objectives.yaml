@@ -3,4 +3,4 @@
 hydra:
   sweeper:
     params:
-      objective: lambdarank,rankmse,mse,logistic,ordinal,ranknet,hinge,bpr,lambdaloss,yeti,listnet,listmle,xendcg,softrank,approx_ndcg,builtin
+      objective: blend,lambdarank,rankmse,mse,logistic,ordinal,ranknet,hinge,bpr,lambdaloss,yeti,listnet,listmle,xendcg,softrank,approx_ndcg,builtin

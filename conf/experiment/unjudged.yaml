@@ -3,5 +3,5 @@
 hydra:
   sweeper:
     params:
-      objective: rankmse,lambdarank,mse,ranknet
+      objective: blend,lambdarank,mse,ranknet
       unjudged: negative,exclude,downweight,impute,cautious

@@ -106,7 +106,7 @@ class Evidence:
             rankings = [condense(ranking, grades) for ranking in rankings]
         values = np.column_stack([measure(metric, ranking, grades) for ranking in rankings])
         counts = self.tested if queries is None else queries
-        values[~(counts & (self.collection.total(grades.judged) > 0)) if not metric.is_coverage else ~counts] = np.nan
+        values[~counts] = np.nan
         return Table.known(values)
 
     @cached_property

@@ -11,7 +11,9 @@ from harness.arrays import Array
 from harness.audits.contrasts import Contrasts, contrast
 from harness.audits.evidence import Entry, Evidence
 from harness.audits.relevance import MIN_RANDOM_JUDGMENTS, Assumption
-from harness.metrics.paired import wins_ties_losses
+from harness.errors import count
+from harness.metrics.paired import interval, wins_ties_losses
+from harness.metrics.ruler import Metric
 
 MIN_UNITS_FOR_EQUIVALENCE = 20  # fewer queries can all agree by luck
 _LOG_ODDS_GRID = np.log(2) * np.array([-4, -2, -1, 0, 1, 2, 4])
@@ -81,7 +83,9 @@ class Standing:
         outcome = read(found.low[column], found.high[column])
         if outcome and not self._contradicted(name, outcome):
             return outcome, None
-        return "cannot_tell", "unjudged" if read(paired.low[column], paired.high[column]) else "noise"
+        if read(paired.low[column], paired.high[column]):
+            return "cannot_tell", "unjudged"
+        return "cannot_tell", "few_queries" if paired.units < MIN_UNITS_FOR_EQUIVALENCE else "noise"
 
     def _contradicted(self, name: str, outcome: str) -> bool:
         """Whether the judged documents alone clearly say otherwise."""
@@ -132,9 +136,30 @@ def decide(standing: Standing, leaked: bool) -> dict[str, Any] | None:
         "min_effect": settings.min_effect,
         "detectable": paired.detectable[column],
         "queries_needed": max(ceil(needed), MIN_UNITS_FOR_EQUIVALENCE) if np.isfinite(needed) else None,
+        "caveats": _caveats(standing),
         "indistinguishable": standing.peers(),
         "unjudged": _sensitivity(standing) if evidence.has_gaps else None,
     }
+
+
+def _caveats(standing: Standing) -> list[str]:
+    """Signs that one of the two runs is broken, and that the verdict is about the breakage."""
+    evidence, caveats = standing.evidence, []
+    assert standing.winner is not None
+    pair = [standing.representative(name) for name in (standing.winner, evidence.baseline)]
+    answered = evidence.tested & (pair[0].tied.sizes > 0) & (pair[1].tied.sizes > 0)
+    for entry in pair:
+        if missing := int((evidence.tested & (entry.tied.sizes == 0)).sum()):
+            shared = contrast(evidence, [standing.lead(standing.winner)], queries=answered).paired.mean[0]
+            rest = f" On the queries that both answer, the difference is {shared:+.3f}." if np.isfinite(shared) else ""
+            caveats.append(f"{entry.name} returns nothing for {count(missing, 'query')}, and scores 0 there.{rest}")
+        accuracy = evidence.measure([entry.tied], "condensed", Metric("pair_accuracy", None)).values[:, 0]
+        mean, _, high = interval(accuracy, evidence.config.eval.confidence)
+        if high < 0.45:
+            caveats.append(f"{entry.name} puts only {mean:.0%} of judged pairs in order. Are its scores upside down?")
+        elif len(entry.tied.ties()) - 1 == np.count_nonzero(entry.tied.sizes) < len(entry.tied.rows):
+            caveats.append(f"{entry.name} gives all of a query's documents one score, so it ranks nothing.")
+    return caveats
 
 
 def attention_gap(standing: Standing, name: str) -> Array:

@@ -13,9 +13,10 @@ import pandas as pd
 from harness.cli import terminal
 from harness.cli.settings import allow_only, amend, compose_config
 from harness.cli.sweeping import Task, run_hydra, split_flags
-from harness.config import Columns, Config, parse, plain
+from harness.config import Config, parse, plain
 from harness.data.describe import describe
 from harness.data.leakage import find_leaks
+from harness.data.loading import SNAPSHOTS
 from harness.data.ranking_data import RankingData
 from harness.data.sources import list_files, locate
 from harness.data.splits import split_queries
@@ -53,7 +54,7 @@ def sweep(arguments: Sequence[str]) -> int:
             Task(invocation, on_grid),
             [*(a for a in arguments if a not in named), f"++name={invocation.name}"],
         )
-        return _conclude(Study.open(invocation.name), display, may_train=True)
+        return _conclude(Study.open(invocation.name), invocation, display, may_train=True)
 
 
 def check(arguments: Sequence[str]) -> int:
@@ -90,22 +91,27 @@ def evaluate(arguments: Sequence[str]) -> int:
     invocation = _invocation(config.name)
     with owning(invocation.name), display.bar:
         import_runs(invocation, config, files[0], runs)
-        return _conclude(Study.open(invocation.name), display, may_train=False)
+        return _conclude(Study.open(invocation.name), invocation, display)
 
 
 def report(arguments: Sequence[str]) -> int:
     (name,), overrides = _positional(arguments, "report NAME [judgments=FILE]", 1)
-    allow_only(overrides, ("judgments", *_READING, *_REVIEWING), "report")
     judgments, display = _take(overrides, "judgments"), terminal.Display()
+    allow_only(overrides, ("judgments", *_REVIEWING, *(_READING if judgments else ())), "report")
     with owning(Study.open(name).name), display.bar:
         study = Study.open(name)
         stored = parse(Config, study.config)
-        config = amend(plain(replace(stored, data=replace(stored.data, columns=Columns()))), overrides)
+        config = amend(study.config, overrides)
         check_ruler(config)
-        if judgments:
+        if judgments == "null":
+            study.judgments = study.before_judgments = None
+        elif judgments:
             add_judgments(study, judgments, config.data)
-        study.config = plain(replace(config, data=stored.data))
-        return _conclude(study, display, may_train=False)
+        study.config = plain(replace(config, data=stored.data, fail_on=stored.fail_on))
+        invocation = _invocation(name)
+        if judgments or any(override.startswith(("eval", "baseline", "judge")) for override in overrides):
+            study.note_command(invocation.command)
+        return _conclude(study, invocation, display, config.fail_on)
 
 
 def predict(arguments: Sequence[str]) -> int:
@@ -114,7 +120,14 @@ def predict(arguments: Sequence[str]) -> int:
     study, fold, out = Study.open(name), _take(overrides, "fold"), _take(overrides, "out")
     run = shipping.find_run(study, _take(overrides, "run"))
     scorer = Scorer.open(shipping.ship(run, None if fold is None else _whole_number(fold, "fold")))
-    _emit(shipping.predict(scorer, file, amend(study.config, overrides).data), out, name, list(locate(file)))
+    _emit(
+        shipping.predict(
+            scorer, RankingData.open(SNAPSHOTS / study.data).schema, file, amend(study.config, overrides).data
+        ),
+        out,
+        name,
+        list(locate(file)),
+    )
     return DONE
 
 
@@ -146,7 +159,13 @@ def ui(arguments: Sequence[str]) -> int:
     os.execve(command[0], command, environment)
 
 
-def _conclude(study: Study, display: terminal.Display, may_train: bool) -> int:
+def _conclude(
+    study: Study,
+    invocation: Invocation,
+    display: terminal.Display,
+    fail_on: Sequence[str] | None = None,
+    may_train: bool = False,
+) -> int:
     if not study.runs():
         reasons = [request.skipped for request in study.requests if request.skipped]
         raise ConfigError(reasons[0] if reasons else f"{study.name} has no finished run yet. Run its sweep again.")
@@ -154,11 +173,12 @@ def _conclude(study: Study, display: terminal.Display, may_train: bool) -> int:
     published = publish(study, may_train)
     display.bar.stop()
     terminal.show_review(published.summary, study.report_folder / "report.md")
-    for warning in published.warnings:
+    for warning in [*invocation.notices, *published.warnings]:
         terminal.err.print(warning, style="yellow")
     if any(run["status"] != "ok" for run in published.summary["runs"]):
         return RUN_FAILED
-    if failing := [flag["code"] for flag in published.summary["flags"] if flag["code"] in published.config.fail_on]:
+    fail_on = published.config.fail_on if fail_on is None else fail_on
+    if failing := [flag["code"] for flag in published.summary["flags"] if flag["code"] in fail_on]:
         terminal.err.print(f"Failing, as fail_on asks, on: {', '.join(failing)}", style="red")
     return FLAGGED if failing else DONE
 

@@ -85,6 +85,8 @@ def show_review(summary: dict[str, Any], report: Path) -> None:
     out.print(wording.headline(summary), style="bold")
     if summary["verdict"]:
         out.print(wording.difference(summary) + ".")
+        for caveat in summary["verdict"]["caveats"]:
+            out.print(caveat, style="red")
     for flag in summary["flags"]:
         out.print(f"  {flag['code']} ({flag['severity']}): {flag['message']}", style="yellow")
     out.print(f"Report: {report}")

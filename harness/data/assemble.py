@@ -9,7 +9,7 @@ from harness.arrays import Array, descending, places
 from harness.config import DataConfig
 from harness.data.formats.text import MAX_QUERY_ROWS, where
 from harness.data.hashing import combine, hash_rows, hash_text, pair_keys
-from harness.data.labels import collapse
+from harness.data.labels import collapse, no_match
 from harness.data.ranking_data import RankingData, no_judgments
 from harness.data.reading import Sheet
 from harness.errors import ConfigError, DataError, count, some
@@ -40,6 +40,10 @@ def assemble(sheet: Sheet, judgments: pd.DataFrame | None, config: DataConfig, n
     if judgments is not None:
         rows, outside = join_judgments(rows, judgments, notes)
     _check(rows)
+    if "incumbent" in rows:
+        rows = _orient_incumbent(rows, str(sheet.schema.incumbent), config, notes)
+    if "weight" in rows:
+        notes.append("Weights shape training only: in the metrics, every query counts alike.")
     if bounded := clip_infinite(features):
         notes.append(f"{count(bounded, 'infinite feature value')} read as the largest finite one.")
     order = _label_free_order(rows, features, has_ids)
@@ -70,11 +74,7 @@ def join_judgments(rows: pd.DataFrame, judgments: pd.DataFrame, notes: list[str]
     given = rows.assign(query=rows.get("source_query", rows["query"]))
     match = pd.Index(pair_keys(judgments)).get_indexer(pair_keys(given))
     if (match < 0).all():
-        shown = [some(map(repr, zip(t["query"][:3], t["doc"][:3], strict=True))) for t in (judgments, given)]
-        raise DataError(
-            f"No judgment matches a candidate. The judgments have (query, doc) {shown[0] or 'nothing'}; "
-            f"the candidates have {shown[1]}. Make the ids alike: they are compared as text."
-        )
+        raise no_match("the judgments", judgments, "the candidates", given)
     matched = np.zeros(len(judgments), bool)
     matched[match[match >= 0]] = True
     outside = judgments[~matched & judgments["query"].isin(rows["query"].unique())]
@@ -147,6 +147,25 @@ def _check(rows: pd.DataFrame) -> None:
         if (again := values["query"].duplicated()).any():
             clash = values[values["query"] == values["query"][again].iloc[0]]
             raise DataError(f"{where(clash)}: query {clash['query'].iloc[0]!r} has more than one {role}. Keep one.")
+
+
+def _orient_incumbent(rows: pd.DataFrame, name: str, config: DataConfig, notes: list[str]) -> pd.DataFrame:
+    """A baseline that is blank or upside down would make any model look better."""
+    scores = rows["incumbent"].groupby(rows["query"])
+    if (blank := scores.transform("count") == 0).any():
+        raise DataError(
+            f"{where(rows[blank].head(1))}: column {name!r} has no score for query {rows['query'][blank].iloc[0]!r} "
+            f"({count(rows['query'][blank].nunique(), 'query')} in all). Fill it in, or drop those queries."
+        )
+    if missing := rows["incumbent"].isna().sum():
+        notes.append(f"{count(missing, 'row')} without an incumbent's score put last in its ranking.")
+    if config.incumbent != config.incumbent_column:
+        return rows.assign(incumbent=-rows["incumbent"])
+    if (rows["incumbent"].dropna() % 1 == 0).all() and scores.min().isin((0, 1)).mean() > 0.9:
+        distinct = scores.nunique().sum() > 0.95 * scores.count().sum()
+        if distinct and ((scores.rank(pct=True) - scores.rank(pct=True, ascending=False)) * rows["label"]).sum() < 0:
+            raise DataError(f"Column {name!r} looks like a rank, where lower is better. Set data.incumbent=-{name}.")
+    return rows
 
 
 def _label_free_order(rows: pd.DataFrame, features: Array, has_ids: bool) -> Array:

@@ -10,7 +10,7 @@ import pandas as pd
 from harness.arrays import Array
 from harness.config import DataConfig
 from harness.data.formats.text import where
-from harness.data.formats.values import as_numbers, as_text, as_times, try_numbers
+from harness.data.formats.values import as_name, as_numbers, as_text, as_times, try_numbers
 from harness.data.ranking_data import Schema
 from harness.errors import ConfigError, DataError, some, suggest
 
@@ -62,7 +62,7 @@ def assign_roles(
 ) -> dict[str, list[str]]:
     """The columns of each role: one each, except that several raters may each have a label column."""
     roles: dict[str, list[str]] = {}
-    for role, given in (vars(config.columns) | {"incumbent": config.incumbent}).items():
+    for role, given in (vars(config.columns) | {"incumbent": config.incumbent_column}).items():
         if given:
             key = "data.incumbent" if role == "incumbent" else f"data.columns.{role}"
             roles[role] = [require(name, names, key) for name in ([given] if isinstance(given, str) else given)]
@@ -93,6 +93,8 @@ def role_values(frame: pd.DataFrame, origin: pd.DataFrame, roles: dict[str, list
             rows[role] = as_text(frame[name])
         if role in ("query", "doc", "fold", "weight", "time") and (empty := rows[role].isna()).any():
             raise DataError(f"{where(rows[empty].head(1))}: column {name!r} is empty. Fill it or drop the row.")
+    if "weight" in rows and not rows["weight"].any():
+        raise DataError(f"Every weight in column {roles['weight'][0]!r} is 0. Check data.columns.weight.")
     if "weight" in rows and (bad := (rows["weight"] < 0) | np.isinf(rows["weight"])).any():
         raise DataError(f"{where(rows[bad].head(1))}: a weight must be finite and at least 0.")
     return rows
@@ -120,7 +122,7 @@ def read_features(
             described.setdefault(name, f"not used ({kind})")
             continue
         if name in categorical or (kind != "feature" and try_numbers(frame[name])[1].any()):
-            codes, levels = pd.factorize(as_text(frame[name]), sort=True)
+            codes, levels = pd.factorize(as_name(frame[name]), sort=True)
             columns[name], categories[name] = np.where(codes < 0, np.nan, codes), list(levels)
         elif frame[name].dtype in (np.float32, np.float64, np.int64):
             columns[name] = frame[name].to_numpy()
@@ -142,7 +144,7 @@ def select_features(schema: Schema, patterns: Sequence[str] | None) -> tuple[str
     chosen = set() if any(not rule.startswith("-") for rule in patterns or ()) else set(usual)
     for rule in sorted(patterns or (), key=lambda rule: rule.startswith("-")):
         pattern = rule.removeprefix("-")
-        exact = find(pattern, [*schema.features, *schema.roles])
+        exact = find(pattern, [*schema.features, *(schema.roles if rule.startswith("-") else ())])
         matched = {exact} if exact and "*" not in pattern else {n for n in usual if _matches(pattern, n)}
         if not matched:
             raise ConfigError(f"data.features: no column matches {pattern!r}. {suggest(pattern, usual)}")

@@ -5,16 +5,18 @@ import pandas as pd
 
 from harness.config import DataConfig
 from harness.data.formats.text import where
-from harness.data.formats.values import as_numbers, as_text
+from harness.data.formats.values import as_name, as_numbers
 from harness.data.hashing import pair_keys
-from harness.errors import DataError, count
+from harness.errors import DataError, count, some
 
 
 def as_labels(cells: pd.Series, rows: pd.DataFrame, config: DataConfig, notes: list[str]) -> pd.Series:
     """Grades, with NaN for unjudged."""
     if config.grades:
-        mapping = {name.casefold(): str(grade) for name, grade in config.grades.items()}
-        cells = as_text(cells).str.casefold().replace(mapping)
+        mapping = dict(
+            zip(as_name(pd.Series(list(config.grades))).str.casefold(), map(str, config.grades.values()), strict=True)
+        )
+        cells = as_name(cells).str.casefold().replace(mapping)
     cure = "Map named grades to numbers, as in data.grades='{bad:0,good:1}'."
     labels = as_numbers(cells, rows, "the label", cure)
     if (endless := np.isinf(labels)).any():
@@ -73,6 +75,14 @@ def collapse(votes: pd.DataFrame, config: DataConfig, notes: list[str]) -> pd.Da
     if first.all():
         return votes
     return votes[first].assign(label=keys[first].map(merge_judgments(votes, keys, config, notes)))
+
+
+def no_match(first_name: str, first: pd.DataFrame, second_name: str, second: pd.DataFrame) -> DataError:
+    ours, theirs = (some(map(repr, zip(t["query"][:3], t["doc"][:3], strict=True))) for t in (first, second))
+    return DataError(
+        f"No (query, doc) pair is in both {first_name}, with {ours or 'none'}, and {second_name}, with {theirs}. "
+        "Make the ids alike: they are compared as text."
+    )
 
 
 def _agreement(tally: pd.Series) -> str:

@@ -42,8 +42,8 @@ def load(config: DataConfig, frame: pd.DataFrame | None = None, on_progress: OnP
             raise ConfigError("The data keys that were set describe your own files. Set data.path too.")
         sheet = simulator.simulate(config.simulator.queries, config.simulator.seed)
         depth = depth or simulator.POOL_DEPTH
-        if config.incumbent not in (None, "incumbent"):
-            name = require(str(config.incumbent), sheet.schema.features, "data.incumbent")
+        if config.incumbent_column not in (None, "incumbent"):
+            name = require(str(config.incumbent_column), sheet.schema.features, "data.incumbent")
             sheet.rows["incumbent"] = sheet.features[:, sheet.schema.features.index(name)].astype(float)
             sheet.schema = replace(sheet.schema, incumbent=name)
     judgments = read_judgments(config.judgments, config, notes) if config.judgments else None

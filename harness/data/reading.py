@@ -132,8 +132,8 @@ def _letor_sheet(paths: Sequence[Path], config: DataConfig, notes: list[str], on
     rows, features, names = read_letor(paths, on_bytes)
     rows["label"] = as_labels(rows["label"], rows, config, notes)
     schema = Schema(tuple(names), roles=dict.fromkeys(names, "feature"))
-    if config.incumbent:
-        name = require(config.incumbent, names, "data.incumbent")
+    if config.incumbent_column:
+        name = require(config.incumbent_column, names, "data.incumbent")
         rows["incumbent"] = features[:, names.index(name)].astype(float)
         schema = replace(schema, incumbent=name, roles=schema.roles | {name: "incumbent and feature"})
     for name in (require(name, names, "data.categorical") for name in config.categorical):

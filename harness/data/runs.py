@@ -12,9 +12,10 @@ from harness.config import DataConfig
 from harness.data.formats.text import where
 from harness.data.formats.trec import read_run
 from harness.data.hashing import hash_text, pair_keys
+from harness.data.labels import no_match
 from harness.data.ranking_data import RankingData, Schema
 from harness.data.reading import read_judgments
-from harness.errors import DataError, some
+from harness.errors import DataError
 
 _BATCH = 16  # files held in memory at once
 
@@ -34,14 +35,7 @@ def read_runs(
             batch = list(pool.map(_read, files[start : start + _BATCH]))
             for run in batch:
                 if (judged_keys.get_indexer(run["key"]) < 0).all():
-                    ours, theirs = (
-                        some(map(repr, zip(t["query"][:3], t["doc"][:3], strict=True))) for t in (run, judged)
-                    )
-                    if not run["query"].isin(judged["query"].unique()).any() or len(files) == 1:
-                        raise DataError(
-                            f"Nothing in {run['file'].iloc[0]} is judged. It has (query, doc) {ours}; the judgments "
-                            f"have {theirs}. Make the ids alike: they are compared as text."
-                        )
+                    raise no_match(str(run["file"].iloc[0]), run, "the judgments", judged)
                 runs.append((run["key"].to_numpy(), run["score"].to_numpy()))
             known = pd.concat([known, *(run[["query", "doc", "key"]] for run in batch)]).drop_duplicates("key")
     known = known.iloc[np.lexsort((known["key"], hash_text(known["query"])))].reset_index(drop=True)
@@ -51,11 +45,6 @@ def read_runs(
     for rows, _ in found:
         returned[rows] = True
     matched = returned[known["label"].notna()]
-    if not matched.any():
-        ours, theirs = (some(map(repr, t["doc"][:3])) for t in (known[returned], judged))
-        raise DataError(
-            f"No run returns a judged document. Runs have {ours}; the judgments have {theirs}. Make the ids alike."
-        )
     notes.append(f"{matched.mean():.1%} of {len(matched):,} judgments are of a document that some run returns.")
     rows = known.assign(position=np.arange(len(known)))
     return RankingData(np.empty((len(rows), 0), np.float32), rows, Schema(notes=tuple(notes))), found

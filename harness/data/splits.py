@@ -89,6 +89,8 @@ def _with_validation(train: Array, test: Array, keys: Array) -> Fold:
 
 def _given(names: Array, keys: Array) -> Split:
     distinct = sorted(set(names), key=lambda name: (len(name), name))
+    if len(distinct) == 1:
+        raise DataError(f"Every query is in the part {distinct[0]!r}. Set split.folds=5 to split by query instead.")
     if not any(name.lower() in PARTS for name in distinct):
         parts = pd.Index(distinct).get_indexer(names)
         return Split(_rotate(parts, len(distinct), keys), f"{len(distinct)} given folds")

@@ -38,8 +38,8 @@ class Paired(NamedTuple):
 def compare(differences: Array, confidence: float, groups: Array | None = None, weights: Array | None = None) -> Paired:
     """Simultaneous (max-T) inference on the mean of each column, by flipping the signs of whole queries.
 
-    A row is a query, of weight 1 unless given; NaN leaves it out of that column. Queries that share a group are flipped together.
-    With fewer than two units the error is NaN.
+    A row is a query, of weight 1 unless given; NaN leaves it out of that column.
+    Queries that share a group are flipped together. With fewer than two units the error is NaN.
     """
     mean, error, totals, residuals = _by_unit(differences, groups, weights)
     units = len(totals)

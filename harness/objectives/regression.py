@@ -1,18 +1,21 @@
-"""Least squares on the gaps between documents' gains."""
+"""Least squares on the gaps between documents' gains, alone and blended with LambdaRank."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
 
 from harness.arrays import Array
+from harness.config import Positive
 from harness.jit import vector_kernel
 from harness.metrics.grades import gains, ideal_dcg
 from harness.objectives.lists import Lists
 from harness.objectives.loss import Loss, Policies, Prepared, Request, Terms
+from harness.objectives.metric_weighted import LambdaRank
 from harness.objectives.vector_math import ONE, TWO
 
 _IDEAL_DEPTH = 10
+_STRETCH = 3.0  # brings the targets to the scale of logistic score gaps
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,29 @@ class RankSquaredError(Loss, name="rankmse"):
     @property
     def score_unit(self) -> float:
         return np.inf
+
+
+@dataclass(frozen=True)
+class Blend(LambdaRank, name="blend"):
+    """LambdaRank, which looks at the top, steadied by `rankmse` on the grades, which looks at every document."""
+
+    squares: Positive = 3.0  # the weight of the squared error
+
+    def prepare(self, lists: Lists, policies: Policies, dtype: Any) -> Prepared:
+        pairs = super().prepare(lists, policies, dtype)
+        squares = RankSquaredError().prepare(lists, replace(policies, gain="linear"), dtype)
+        weight = self.squares / lists.total(lists.weights)
+        by_row, stretch = lists.spread(weight).astype(dtype), dtype(_STRETCH / self.sigma)
+
+        def evaluate(scores: Array, request: Request) -> Terms:
+            top, whole = pairs.evaluate(scores, request), squares.evaluate(scores / stretch, request)
+            return Terms(
+                top.losses + weight * _STRETCH**2 * whole.losses,
+                top.gradient + by_row * dtype(_STRETCH * self.sigma) * whole.gradient,
+                top.hessian + by_row * dtype(self.sigma**2) * whole.hessian,
+            )
+
+        return pairs._replace(evaluate=evaluate)
 
 
 @vector_kernel

@@ -45,11 +45,6 @@ def make_plan(config: RankerConfig, rows: int, features: int) -> Plan:
     return plan
 
 
-def usual_objective(rows: int) -> str:
-    """On small data the steadier loss wins; on large data, the one that follows the metric more closely."""
-    return "rankmse" if rows < LARGE_ROWS else "lambdarank"
-
-
 def _robust(rows: int, features: int) -> Plan:
     """Trees grow with the root of the rows. On small data their splits are randomised too."""
     small = rows < LARGE_ROWS

@@ -10,7 +10,7 @@ from scipy.special import expit
 
 from harness.arrays import Array
 from harness.data.columns import find
-from harness.data.formats.values import as_text
+from harness.data.formats.values import as_name
 from harness.errors import DataError, some
 from harness.files import read_versioned
 from harness.rankers import ranker_named
@@ -47,7 +47,11 @@ class Scorer:
         features, largest = np.empty((len(frame), len(columns)), np.float32), np.finfo(np.float32).max
         for place, (name, column) in enumerate(columns.items()):
             if name in self.signature.categories:
-                codes = pd.Index(self.signature.categories[name]).get_indexer(as_text(frame[column]))
+                codes = pd.Index(self.signature.categories[name]).get_indexer(as_name(frame[column]))
+                if frame[column].count() >= 20 and (codes < 0).all():
+                    raise DataError(
+                        f"No value in column {column!r} is a known category: {some(self.signature.categories[name])}."
+                    )
                 features[:, place] = np.where(codes < 0, np.nan, codes)
             else:
                 features[:, place] = frame[column].astype(float).clip(-largest, largest)

@@ -3,7 +3,7 @@
 import shutil
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -66,15 +66,19 @@ class Study:
     def save(self) -> None:
         write_json(self.folder / "study.json", {"format": FORMAT, **asdict(self)})
 
-    def retire(self) -> None:
+    def note_command(self, command: str) -> None:
+        self.commands = [*(earlier for earlier in self.commands if earlier != command), command]
+
+    def retire(self) -> Path:
         """Keep the study and its report aside, as its name passes to another. Its runs stay where they are."""
         shelf = self.folder / "earlier" / f"{time.strftime('%Y-%m-%d_%H-%M-%S')}_{self.id[:6]}"
         write_json(shelf / "study.json", {"format": FORMAT, **asdict(self)})
         if self.report_folder.exists():
             shutil.move(self.report_folder, shelf / "report")
+        return shelf
 
     @classmethod
-    def resume(cls, name: str, key: str, data: str) -> "Study":
+    def resume(cls, name: str, key: str, data: str, tell: Callable[[str], None]) -> "Study":
         """The study that has this name and key: the current one, a retired one, or a new one."""
         current = cls.find(name)
         if current and current.key == key:
@@ -82,8 +86,11 @@ class Study:
         shelved = map(cls._read, sorted((SWEEPS / name).glob("earlier/*/study.json"), reverse=True))
         study = next((study for study in shelved if study.key == key), cls(name, key, data, {}))
         if current:
-            current.retire()
-            study.judgments = current.judgments if current.data == data else study.judgments
+            tell(f"{name} starts anew: its data, split, metric or code changed. The old is in {current.retire()}.")
+            if current.data == data:
+                study.judgments = current.judgments
+            elif current.judgments:
+                tell(f"Judgments added to it do not carry over. Pass them again: report {name} judgments=FILE")
         return study
 
     @classmethod

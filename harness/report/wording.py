@@ -114,6 +114,7 @@ def headline(summary: Summary, quote: Any = str) -> str:
     }[verdict["outcome"]]
     why = {
         "noise": ": the difference is within the noise",
+        "few_queries": ": there are too few independent queries",
         "unjudged": ": it depends on documents that nobody judged",
         "leakage": ": the test data leaks into training",
     }

@@ -1,6 +1,6 @@
 """The runs that need no training: the incumbent, and the best single feature."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection
 from dataclasses import replace
 
 import numpy as np
@@ -12,17 +12,17 @@ from harness.data.ranking_data import RankingData
 from harness.data.splits import split_queries
 from harness.files import digest
 from harness.records.run import RunOutput, RunRecord
-from harness.sweep.cells import Cell, study_key
+from harness.sweep.cells import study_key
 from harness.sweep.training.parts import CondensedMetric, Part
 
 _CHOOSING_ROWS = 60_000
 
 
 def plan_baselines(
-    config: Config, data: RankingData, cells: Sequence[Cell]
+    config: Config, data: RankingData, used: Collection[str]
 ) -> list[tuple[RunRecord, Callable[[], RunOutput]]]:
-    """Each baseline's record, and how to score it."""
-    used = {name for cell in cells for name in cell.features} - set(data.schema.categories)
+    """Each baseline's record, and how to score it. The best feature is one of those that some run has `used`."""
+    used = set(used) - set(data.schema.categories)
     features, key = tuple(name for name in data.feature_names if name in used), study_key(config, data)
     incumbent = RunRecord(digest(key, "incumbent"), "baseline", data.fingerprint, "incumbent")
     single = RunRecord(digest(key, "best_feature", features), "baseline", data.fingerprint, "best_feature")

@@ -22,7 +22,7 @@ from harness.objectives.loss import Loss
 from harness.objectives.objective import Objective
 from harness.objectives.unjudged import resolve_unjudged
 from harness.rankers import ranker_named
-from harness.rankers.recipes import Plan, make_plan, usual_objective
+from harness.rankers.recipes import Plan, make_plan
 from harness.records.run import library_versions
 from harness.records.study import Request
 from harness.sweep.naming import choices_of
@@ -93,9 +93,7 @@ def study_key(config: Config, data: RankingData) -> str:
 
 def resolve(config: Config, data: RankingData) -> Cell:
     kind = _own_loss(config.objective.target) if config.objective.target else None
-    chosen = usual_objective(len(data)) if config.objective.name == "auto" else config.objective.name
-    objective = Objective.of(replace(config, objective=replace(config.objective, name=chosen)), kind)
-    objective = _with_usual_policy(objective, config, data)
+    objective = _with_usual_policy(Objective.of(config, kind), config, data)
     features = select_features(data.schema, config.data.features)
     if not features:
         raise DataError("There are no features to train on. `python -m harness check` shows each column's role.")

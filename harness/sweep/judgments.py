@@ -8,15 +8,15 @@ import pandas as pd
 
 from harness.config import Columns, DataConfig
 from harness.data.columns import find
-from harness.data.formats.text import format_of, located
+from harness.data.formats.text import format_of, located, where
 from harness.data.formats.values import as_text
 from harness.data.hashing import pair_keys
-from harness.data.labels import collapse
+from harness.data.labels import collapse, no_match
 from harness.data.loading import SNAPSHOTS
 from harness.data.ranking_data import RankingData
 from harness.data.reading import read_frames, read_votes
 from harness.data.sources import locate
-from harness.errors import DataError, count, some
+from harness.errors import DataError, count
 from harness.files import digest, staged
 from harness.records.study import Study
 from harness.records.summary import read_summary
@@ -28,23 +28,18 @@ def hand_out(study: Study, chosen: pd.DataFrame) -> pd.DataFrame:
     """Record a list to judge, and lay it out for an assessor. `item` survives a spreadsheet that mangles ids."""
     name = digest(study.data, pair_keys(chosen).tolist(), chosen["probability"].tolist())[:6]
     listed = chosen.assign(item=[f"j{name}-{number + 1}" for number in range(len(chosen))], list=name)
-    _write(listed, study.folder / "lists" / f"{study.data}-{name}.parquet")
+    _write(listed, study.folder / "lists" / f"{name}.parquet")
     return listed[["item", *chosen.columns[:-1]]].assign(label=np.nan, probability=chosen["probability"])
 
 
 def add_judgments(study: Study, path: str, config: DataConfig) -> None:
     """Keep the judgments in a file, on top of all earlier ones."""
-    stored = sorted(study.folder.glob(f"lists/{study.data}-*.parquet"), key=lambda file: file.stat().st_mtime)
+    stored = sorted(study.folder.glob("lists/[!.]*.parquet"), key=lambda file: file.stat().st_mtime)
     lists = [pd.read_parquet(file) for file in stored]
     votes, data = _read(path, config, lists), current_data(study)
-    if not len(votes):
-        raise DataError(f"{path} has no label filled in.")
-    if not votes["query"].isin(data.query_ids).any():
-        raise DataError(
-            f"{path} has the queries {some(votes['query'].unique(), 3)}; the sweep has {some(data.query_ids, 3)}."
-        )
+    _check(path, votes, data)
     old = pd.concat([data.rows, data.outside])[["query", "doc", "label"]].dropna()
-    old = located(old[np.isin(pair_keys(old), pair_keys(votes))], "the earlier judgments", 1)
+    old = located(old[np.isin(pair_keys(old), pair_keys(votes))], "the earlier judgments", 0)
     merged = collapse(pd.concat([old, votes], ignore_index=True), config, [])[["query", "doc", "label"]]
     is_new = ~np.isin(pair_keys(merged), pair_keys(old))
     added = pd.concat([_added(study), merged.assign(added=is_new, probability=np.nan)], ignore_index=True)
@@ -60,7 +55,8 @@ def add_judgments(study: Study, path: str, config: DataConfig) -> None:
         if random.any() and random[place[place >= 0]].sum() >= MIN_RETURNED * random.sum():
             drawn = pd.Series(listed["probability"].to_numpy()[place]).where(place >= 0)
             added["probability"] = added["probability"].fillna(drawn)
-    name = f"judgments/{digest(sorted(zip(pair_keys(added).tolist(), added['label'], added['probability'].fillna(0), strict=True)))}.parquet"
+    content = zip(pair_keys(added).tolist(), added["label"], added["probability"].fillna(0), strict=True)
+    name = f"judgments/{digest(sorted(content))}.parquet"
     if name != study.judgments:
         _write(added, study.folder / name)
         before = read_summary(study.report_folder) or {"verdict": None, "runs": []}
@@ -89,13 +85,30 @@ def current_data(study: Study) -> RankingData:
     return RankingData(data.features, rows, replace(data.schema, notes=(*data.schema.notes, note)), outside)
 
 
+def _check(path: str, votes: pd.DataFrame, data: RankingData) -> None:
+    """A few documents that no run returned are fair; a whole file of them is a mismatch of ids."""
+    if not len(votes):
+        raise DataError(f"{path} has no label filled in.")
+    matches = np.isin(pair_keys(votes), pair_keys(data.rows)).any()
+    if not matches and (len(votes) >= 10 or not votes["query"].isin(data.query_ids).any()):
+        raise no_match(path, votes, "the sweep", data.rows)
+    top = np.nanmax(data.labels)
+    if len(wild := votes[votes["label"] > max(3 * top, top + 3)]):
+        raise DataError(
+            f"{where(wild.head(1))}: the label {wild['label'].iloc[0]:g} is far off the scale, which ends at {top:g}. "
+            "Mend it, or map the labels with data.grades."
+        )
+
+
 def _added(study: Study) -> pd.DataFrame:
     return pd.read_parquet(study.folder / study.judgments) if study.judgments else pd.DataFrame()
 
 
 def _read(path: str, config: DataConfig, lists: list[pd.DataFrame]) -> pd.DataFrame:
     files = list(locate(path))
-    frame = read_frames(files, config)[0] if format_of(files[0]) == "delimited" else pd.DataFrame()
+    frame = read_frames(files, config)[0] if format_of(files[0]) not in ("trec", "letor") else pd.DataFrame()
+    if not all(find(name, list(frame)) for name in config.columns.label or ()):  # the sweep's own, if it is there
+        config = replace(config, columns=replace(config.columns, label=None))
     item = find("item", list(frame))
     if not (item and lists and as_text(frame[item]).str.fullmatch(r"j[0-9a-f]{6}-\d+").any()):
         return read_votes(path, config, []).dropna(subset="label")

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from harness.arrays import totals
 from harness.audits import breakdown
 from harness.audits.collection import Collection
 from harness.audits.evidence import Entry, Evidence, View
@@ -17,6 +18,7 @@ from harness.config import Config, plain
 from harness.data.describe import describe
 from harness.data.ranking_data import RankingData
 from harness.data.splits import split_queries
+from harness.errors import ConfigError
 from harness.metrics.definitions import calibration_error
 from harness.metrics.paired import wins_ties_losses
 from harness.metrics.ruler import Metric
@@ -33,10 +35,10 @@ _SEVERITIES = ("high", "medium", "low")
 
 def gather(config: Config, data: RankingData, runs: Sequence[StoredRun], names: dict[str, tuple[str, str]]) -> Evidence:
     """The runs that have scores, on the queries that they can be judged on."""
-    tested = validated = np.add.reduceat(~np.isnan(data.labels), data.offsets[:-1]) > 0
-    if data.features.shape[1]:
+    tested = validated = totals(~np.isnan(data.labels), data.offsets) > 0
+    if data.feature_names:
         split = split_queries(data, config.split)
-        tested, validated = split.tested, split.validated
+        tested, validated = tested & split.tested, validated & split.validated
     collection = Collection.of(data, tested | validated, config.eval.conventions)
     entries = [Entry.of(*names[run.record.id], run, collection) for run in runs]
     baseline = choose_baseline(config.baseline, [run.record for run in runs], names)
@@ -84,6 +86,11 @@ def review(study: Study, config: Config, data: RankingData) -> Review:
         if config.baseline in lost - {name for run in scored for name in names[run.record.id]}:
             config = replace(config, baseline=None)
         standing = Standing(gather(config, data, scored, names))
+        if not standing.evidence.table().queries:
+            raise ConfigError(
+                f"No held-out query has anything relevant, so {summary['metric']} is undefined. "
+                "Check eval.relevant and eval.gain."
+            )
         _measure_runs(standing, runs)
         tables = _audit(standing, study, summary)
     summary = as_json(summary)
@@ -192,9 +199,8 @@ def _query_counts(evidence: Evidence) -> dict[str, Any]:
     collection, tested = evidence.collection, evidence.tested
     left_out = tested & np.isnan(evidence.table().values).all(axis=1)
     has_blanks, sizes = collection.total(collection.unjudged) > 0, np.diff(collection.offsets)
-    unasked = np.setdiff1d(np.arange(len(collection.data.query_ids)), collection.queries)
-    unjudged = collection.query_ids[tested & (collection.total(collection.grades.judged) == 0)].tolist()
-    unjudged += [] if collection.data.features.shape[1] else collection.data.query_ids[unasked].tolist()
+    data = collection.data
+    unjudged = data.query_ids[totals(~np.isnan(data.labels), data.offsets) == 0].tolist()
     flat = (
         np.ptp(
             [f.reduceat(collection.grades.values, collection.offsets[:-1]) for f in (np.minimum, np.maximum)],

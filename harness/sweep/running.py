@@ -7,6 +7,7 @@ from uuid import uuid4
 
 from filelock import FileLock
 
+from harness.arrays import spread
 from harness.config import Config, parse, plain
 from harness.data.loading import load_cached
 from harness.data.ranking_data import RankingData
@@ -30,6 +31,7 @@ class Invocation:
     name: str
     command: str
     id: str = field(default_factory=lambda: uuid4().hex)
+    notices: list[str] = field(default_factory=list)  # for the user, at the end
 
 
 class Observer:
@@ -61,7 +63,10 @@ def prepare(
     gains(data.rows["label"].dropna().to_numpy(), first.eval.conventions.gain, "eval.gain")
     if not (data.labels > 0).any():
         raise DataError("No label is above 0, so there is nothing relevant to rank. Check data.columns.label.")
-    split_queries(data, first.split)
+    if not (data.labels[spread(split_queries(data, first.split).tested, data.offsets)] > 0).any():
+        raise DataError(
+            "The test part has no label above 0, so nothing can be measured on it. Judge it, or split anew."
+        )
     return data, plan_grid(configs, labels, data)
 
 
@@ -87,7 +92,6 @@ def run_grid(
     `meanwhile` is called once training is under way. With it, the grid is taken to be the whole sweep.
     """
     config, (data, grid) = configs[0], prepare(configs, labels, observer)
-    baselines = plan_baselines(config, data, grid.cells)
     jobs = [Job(cell.config, blank_record(cell, data)) for cell in sorted(grid.cells, key=running_order)]
     if meanwhile and not jobs:
         raise ConfigError(str(grid.requests[0].skipped))
@@ -96,14 +100,18 @@ def run_grid(
         key, current = study_key(config, data), Study.find(invocation.name)
         if current and current.invocation == invocation.id:
             check_shared(parse(Config, current.config), config)
+            if current.key != key:
+                raise ConfigError("These cells read different columns, which only the default launcher can sweep.")
         earlier = current.requests if current and current.key == key else []
         finished = [run.record for run in current.runs() if run.record.kind == "trained"] if current and earlier else []
+        used = {name for cell in grid.cells for name in cell.features}.union(*(run.importance for run in finished))
+        baselines = plan_baselines(config, data, used)
         records = list({r.id: r for r in [*(r for r, _ in baselines), *finished, *(j.record for j in jobs)]}.values())
         names = name_runs(records, swept_axes([*earlier, *grid.requests]))
         if meanwhile:
             choose_baseline(config.baseline, records, names)
         study = enrol(invocation, config, key, data, grid.requests)
-        study.others = [record.id for record, _ in baselines] or study.others
+        study.others = [record.id for record, _ in baselines]
         study.save()
 
     todo = [job for job in jobs if not _is_done(study, job.record.id)]
@@ -123,12 +131,12 @@ def run_grid(
 
 def enrol(invocation: Invocation, config: Config, key: str, data: RankingData, requests: Sequence[Request]) -> Study:
     """Add to the study of this name. What an earlier command skipped, or failed at, is forgotten."""
-    study = Study.resume(invocation.name, key, data.fingerprint)
+    study = Study.resume(invocation.name, key, data.fingerprint, invocation.notices.append)
     if study.invocation != invocation.id:
         study.requests = [request for request in study.requests if request.run and _is_done(study, request.run)]
     study.requests = list({repr((r.choices, r.run)): r for r in [*study.requests, *requests]}.values())
     study.config, study.invocation = plain(config.shared()), invocation.id
-    study.commands = list(dict.fromkeys([*study.commands, invocation.command]))
+    study.note_command(invocation.command)
     return study
 
 

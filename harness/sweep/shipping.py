@@ -17,10 +17,10 @@ from harness.data.formats.trec import format_run
 from harness.data.formats.values import as_numbers
 from harness.data.hashing import pair_keys
 from harness.data.loading import SNAPSHOTS
-from harness.data.ranking_data import RankingData
+from harness.data.ranking_data import RankingData, Schema
 from harness.data.reading import ignore_progress, read_frames
 from harness.data.sources import locate
-from harness.errors import ConfigError, suggest
+from harness.errors import ConfigError, DataError, some, suggest
 from harness.files import staged, write_bytes, write_text
 from harness.metrics.ranking import rank_some
 from harness.rankers.scorer import Scorer
@@ -71,11 +71,15 @@ def ship(run: StoredRun, fold: int | None = None) -> Path:
     return folder
 
 
-def predict(scorer: Scorer, path: str, config: DataConfig) -> pd.DataFrame:
+def predict(scorer: Scorer, schema: Schema, path: str, config: DataConfig) -> pd.DataFrame:
     """`query`, `doc`, `score` and `rank` for each row of a file, in the file's order."""
     files, signature = list(locate(path)), scorer.signature
     if format_of(files[0]) == "letor":
         rows, features, names = read_letor(files, ignore_progress)
+        if strange := [name for name in names if name not in schema.features]:
+            raise DataError(
+                f"{path} has the features {some(strange)}, but training had {some(schema.features)}. Number them alike."
+            )
         absent = [name for name in signature.features if name[0] == "f" and name[1:].isdigit() and name not in names]
         frame = pd.DataFrame(features, columns=names, copy=False).assign(**dict.fromkeys(absent, 0.0))
     else:

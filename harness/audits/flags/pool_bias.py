@@ -76,7 +76,11 @@ def _by_features(evidence: Evidence) -> tuple[bool, str, dict[str, Any], Ranking
 def _by_runs(evidence: Evidence) -> tuple[bool, str, dict[str, Any], Ranking]:
     """Judgments that owe nothing to the runs cover every run's top alike."""
     entries = [evidence.entries[place] for place in evidence.distinct]
-    coverage = evidence.table("plain", Metric("judged", evidence.depth)).values[:, evidence.distinct]
+    collection = evidence.collection
+    depth = int(
+        np.clip(np.median(collection.total(collection.grades.judged)), 1, evidence.depth)
+    )  # a pool may be shallower
+    coverage = evidence.table("plain", Metric("judged", depth)).values[:, evidence.distinct]
     coverage = np.where(np.column_stack([entry.ranking.sizes > 0 for entry in entries]), coverage, np.nan)
     favoured = int(np.nan_to_num(np.ma.masked_invalid(coverage).mean(axis=0).filled(0)).argmax())
     found = compare(coverage[:, [favoured]] - coverage, 1 - FALSE_ALARMS, evidence.collection.groups)
@@ -85,7 +89,7 @@ def _by_runs(evidence: Evidence) -> tuple[bool, str, dict[str, Any], Ranking]:
     typical = int(np.argsort(gaps)[int(np.ceil(0.85 * (len(gaps) - 1)))])
     raised = found.p_value[typical] <= FALSE_ALARMS and gaps[typical] >= MIN_COVERAGE_GAP
     message = (
-        f"The top {evidence.depth} of {entries[favoured].name} is judged {100 * gaps[typical]:.0f} points more "
+        f"The top {depth} of {entries[favoured].name} is judged {100 * gaps[typical]:.0f} points more "
         f"often than that of {entries[typical].name}."
     )
     details = {

@@ -26,7 +26,7 @@ def underpowered(standing: Standing) -> Finding:
         message += f"the smallest difference that would usually be seen is {detectable:.3f}; {wanted:g} matters."
         if detectable <= wanted:
             return Finding("clear", message, details)
-    decided = found.paired.low[column] > 0 or found.paired.high[column] < 0
+    decided = standing.outcome(standing.winner)[0] != "cannot_tell"
     action = "The gap seen here is clear all the same; smaller ones need more queries." if decided else "Add queries."
     return Finding("raised", message, details, [standing.winner], "low" if decided else "medium", action)
 

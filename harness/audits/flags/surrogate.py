@@ -47,9 +47,10 @@ def surrogate_gap(standing: Standing) -> Finding:
         [name for name, cost in costs.items() if cost >= matters],
         {"along": along, "across": across},
     )
+    most = max(costs.values(), default=0)
     if not flagged:
         return Finding("clear", "Choosing a round or a run by the loss costs no clear amount of the metric.", details)
-    message = f"For {count(len(flagged), 'run')}, choosing by the loss costs up to {max(costs.values()):.3f} {evidence.metric}."
+    message = f"For {count(len(flagged), 'run')}, choosing by the loss costs up to {most:.3f} {evidence.metric}."
     action = "Stop and select on the metric, as this review does, or use a metric-weighted objective."
     return Finding("raised", message, details, flagged, severity_for(standing, flagged), action)
 

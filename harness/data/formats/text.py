@@ -76,6 +76,8 @@ def where(rows: pd.DataFrame) -> str:
     if rows["file"].nunique() > 1:
         return " and ".join(where(rows.iloc[[number]]) for number in range(len(rows)))
     file, lines = str(rows["file"].iloc[0]), [str(line) for line in dict.fromkeys(rows["line"])]
+    if lines == ["0"]:  # rows that did not come from a file
+        return file
     unit = "row" if file.endswith((".parquet", ".pq", "DataFrame")) else "line"
     return f"{file}, {unit}{'s' * (len(lines) > 1)} {' and '.join(lines)}"
 

@@ -34,6 +34,10 @@ def format_run(ranked: pd.DataFrame, tag: str) -> str:
     for column in ("query", "doc"):
         if len(spaced := ranked[column][ranked[column].str.contains(r"\s")]):
             raise DataError(f"A TREC run cannot hold the {column} id {spaced.iloc[0]!r}. Write a .csv instead.")
+    if len(twice := ranked[ranked.duplicated(["query", "doc"])]):
+        raise DataError(
+            f"A TREC run cannot hold document {twice['doc'].iloc[0]!r} twice for a query. Write a .csv instead."
+        )
     tag = "_".join(tag.split())
     rows = zip(*(ranked[name].tolist() for name in ("query", "doc", "rank", "score")), strict=True)
     return "".join(f"{query} Q0 {doc} {rank} {score!r} {tag}\n" for query, doc, rank, score in rows)

@@ -21,6 +21,11 @@ def as_text(cells: pd.Series) -> pd.Series:
     return text.mask(text == "")
 
 
+def as_name(cells: pd.Series) -> pd.Series:
+    """The name of a grade or a category: unlike in an id, `1.0` is `1`."""
+    return as_text(cells).str.replace(r"^(-?\d+)[.,]0+$", r"\1", regex=True)
+
+
 def try_numbers(cells: pd.Series) -> tuple[pd.Series, pd.Series]:
     """The cells as floats, and which of them are neither a number nor missing."""
     if pd.api.types.is_numeric_dtype(cells):
