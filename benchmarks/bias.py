@@ -18,7 +18,7 @@ from harness.audits.collection import Collection
 from harness.audits.evidence import Entry, Evidence
 from harness.audits.flags.finding import AUDITS
 from harness.audits.judging import choose_to_judge
-from harness.audits.verdict import Standing
+from harness.audits.standing import Standing
 from harness.config import Config, DataConfig, JudgeConfig
 from harness.data.assemble import hide_outside_pool, incumbent_ranks
 from harness.data.hashing import pair_keys

@@ -18,6 +18,14 @@ SCRIPTS = Path(__file__).parent.resolve() / "scripts"
 RATES, LEAVES = "0.03,0.05,0.1,0.2", "15,31,47,63"
 SAME_TREES = ("ranker.recipe=stock", "ranker.rounds=150", "ranker.patience=null")
 
+REVIEW = """
+import time, harness.rankers.lightgbm
+from harness.sweep.publishing import Config, Study, current_data, parse, review
+study, start = Study.open("timed"), time.perf_counter()
+review(study, parse(Config, study.config), current_data(study))
+print(time.perf_counter() - start)
+"""
+
 
 @contextmanager
 def workplace(rows=250_000, text=False):
@@ -96,6 +104,15 @@ def small():
     for title, keys in commands.items():
         with tempfile.TemporaryDirectory() as folder:
             rows.append([title, f"{run_process(['-m', 'harness', *keys], folder).seconds:.1f}"])
+    with tempfile.TemporaryDirectory() as folder:
+        pooled = (
+            "data.incumbent=25",
+            "data.pool.depth=5",
+            "objective=blend,mse,ranknet,lambdarank,listnet",
+            "unjudged=negative,cautious",
+        )
+        rows.append(["10 runs on a pool of MQ2008", f"{sweep(Path(folder), mq2008, *pooled)[0].seconds:.1f}"])
+        rows.append(["Of that, all measuring and audits", f"{float(run_process(['-c', REVIEW], folder).output):.1f}"])
     show(["Command", "Seconds"], rows)
 
 

@@ -51,15 +51,9 @@ def main(arguments: list[str]) -> int:
     except BrokenPipeError:  # a reader such as `head` has seen enough
         return 0
     except OSError as error:
-        print(
-            f"Error: {error}. Finished runs are kept; mend this and run the same command again.",
-            file=sys.stderr,
-        )
+        print(f"Error: {error}. Finished runs are kept; mend this and run the same command again.", file=sys.stderr)
     except KeyboardInterrupt:
-        print(
-            "Interrupted. Finished runs are kept; the same command with the same name= resumes.",
-            file=sys.stderr,
-        )
+        print("Interrupted. Finished runs are kept; the same command with the same name= resumes.", file=sys.stderr)
         return INTERRUPTED
     return BAD_INPUT
 

@@ -47,10 +47,7 @@ def _compile(function: Function, options: dict[str, Any]) -> Function:
 def _sources(function: Any, found: list[tuple[str, str]]) -> list[tuple[str, str]]:
     """The name and file digest of a function and of each function that it calls."""
     path = Path(function.__code__.co_filename)
-    entry = (
-        f"{function.__module__}.{function.__code__.co_qualname}",
-        _file_digest(path) if path.is_file() else "",
-    )
+    entry = (f"{function.__module__}.{function.__code__.co_qualname}", _file_digest(path) if path.is_file() else "")
     if entry not in found:
         found.append(entry)
         named = [function.__globals__.get(name) for name in function.__code__.co_names]

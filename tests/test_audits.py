@@ -16,7 +16,8 @@ from harness.arrays import owners
 from harness.audits.flags.finding import AUDITS
 from harness.audits.judging import choose_to_judge
 from harness.audits.mixed_logit import fit_mixed_logit
-from harness.audits.verdict import Standing, decide
+from harness.audits.standing import Standing
+from harness.audits.verdict import decide
 from harness.config import FlagCode
 from harness.data.assemble import hide_outside_pool
 from harness.records.run import RunOutput, RunRecord
@@ -253,4 +254,6 @@ def test_a_round_of_judging_settles_what_the_pool_could_not(shared_store):
     assert after["interval"][0] < winner - incumbent < after["interval"][1]
     assert files == {path: path.stat().st_mtime_ns for path in scores.rglob("*")}
     assert "Before the latest judgments" in Path("reports/s/report.md").read_text(encoding="utf-8")
+    Path("reports/s/to_judge.csv").write_text("an assessor's work")
     assert command("report", "s") == 0 and summary_of("s")["verdict"] == after
+    assert [path.read_text() for path in Path("reports/s").glob("to_judge.edited-*")] == ["an assessor's work"]

@@ -63,7 +63,7 @@ def test_cells_are_merged_skipped_and_named_by_what_differs(inside, swept):
     runs = runs_of("s")
     assert (inside["cells"]["asked"], inside["cells"]["distinct"], len(inside["cells"]["skipped"])) == (24, 12, 4)
     assert runs["lightgbm/mse"]["axes"]["ties"] is None
-    assert runs["xgboost/ranknet/ties=soft/pairs=all"]["axes"]["pairs"] == "all"
+    assert runs["xgboost/ranknet/soft/all"]["axes"]["pairs"] == "all"
     assert (inside["verdict"]["outcome"], inside["verdict"]["baseline"]) == ("better", "incumbent")
     assert runs["best_feature"]["params"]["features"] == ["a"] * 5
     assert "reports/s/report.md" in swept[1] and "lightgbm/mse" in swept[1]
@@ -91,7 +91,7 @@ def test_the_winner_is_the_best_on_validation(inside):
 
 
 def test_a_record_says_how_it_was_made(inside):
-    folder = Path(runs_of("s")["xgboost/builtin/pairs=top_k"]["scores"]).parent
+    folder = Path(runs_of("s")["xgboost/builtin/top_k"]["scores"]).parent
     record = json.loads((folder / "record.json").read_text())
     assert (record["format"], record["data"]) == (1, inside["data"]["fingerprint"])
     assert record["params"]["objective"] == "rank:ndcg" and record["versions"]["lightgbm"] == lightgbm.__version__

@@ -10,7 +10,7 @@ import pandas as pd
 from harness.arrays import Array
 from harness.audits.contrasts import contrast
 from harness.audits.evidence import Evidence
-from harness.audits.verdict import Standing
+from harness.audits.standing import Standing
 from harness.records.study import Request
 
 _MAX_SEGMENTS = 12
@@ -33,13 +33,7 @@ def axis_effects(evidence: Evidence, requests: Sequence[Request], axes: Sequence
             ]
             distinct = list({gap.tobytes(): gap for gap in gaps if gap.any()}.values())
             rows.append(
-                {
-                    "axis": axis,
-                    "value": value,
-                    "reference": reference,
-                    "pairs": len(distinct),
-                    "matched": len(gaps),
-                }
+                {"axis": axis, "value": value, "reference": reference, "pairs": len(distinct), "matched": len(gaps)}
             )
             columns += [np.mean(distinct, axis=0)] if distinct else []
     if columns:

@@ -28,10 +28,7 @@ class Contrasts:
 
 
 def contrast(
-    evidence: Evidence,
-    weights: Sequence[Array],
-    tables: Sequence[Table] | None = None,
-    queries: Array | None = None,
+    evidence: Evidence, weights: Sequence[Array], tables: Sequence[Table] | None = None, queries: Array | None = None
 ) -> Contrasts:
     """Each of `weights` combines runs into one difference. By default, under every assumption in the range."""
     tables = tables or [evidence.estimated(assumption) for assumption in evidence.assumptions]

@@ -159,10 +159,7 @@ class Evidence:
             seen = np.asarray(sum(self.attention(self.entries[place].ranking) for place in self.distinct)) > 0
         share = np.mean(collection.grades.judged[seen]) if np.any(seen) else 0.0
         factor = round(float(np.clip(max(share, 1e-9) ** -0.5, 2, 5)), 1)
-        return [
-            Assumption(),
-            *(Assumption(odds, trust) for odds in (1 / factor, 1.5) for trust in (1.0, 0.5)),
-        ]
+        return [Assumption(), *(Assumption(odds, trust) for odds in (1 / factor, 1.5) for trust in (1.0, 0.5))]
 
     def estimated(self, assumption: Assumption = Assumption()) -> Table:  # noqa: B008
         """The deciding metric as it would be under complete judgments."""

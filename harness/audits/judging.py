@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from harness.arrays import Array
-from harness.audits.verdict import Standing, attention_gap
+from harness.audits.standing import Standing, attention_gap
 from harness.metrics.grades import gains, ideal_dcg
 
 PER_QUERY = 3

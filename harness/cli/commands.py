@@ -50,10 +50,7 @@ def sweep(arguments: Sequence[str]) -> int:
         return run_grid(invocation, configs, labels, executor, display, lambda: WarmUp(configs[0].tracking))
 
     with owning(invocation.name), display.bar:
-        run_hydra(
-            Task(invocation, on_grid),
-            [*(a for a in arguments if a not in named), f"++name={invocation.name}"],
-        )
+        run_hydra(Task(invocation, on_grid), [*(a for a in arguments if a not in named), f"++name={invocation.name}"])
         return _conclude(Study.open(invocation.name), invocation, display, may_train=True)
 
 
@@ -135,12 +132,7 @@ def export(arguments: Sequence[str]) -> int:
     (name,), overrides = _positional(arguments, "export NAME [run=RUN] [out=FILE]", 1)
     allow_only(overrides, ("run", "out"), "export")
     run = shipping.find_run(Study.open(name), _take(overrides, "run"))
-    _emit(
-        shipping.with_ranks(pd.read_parquet(run.scores_path)),
-        _take(overrides, "out"),
-        name,
-        [run.scores_path],
-    )
+    _emit(shipping.with_ranks(pd.read_parquet(run.scores_path)), _take(overrides, "out"), name, [run.scores_path])
     return DONE
 
 

@@ -41,11 +41,7 @@ def to_config(composed: DictConfig) -> Config:
     target, name = objective.pop("_target_", None), objective.pop("name")
     if name is None and target is None:
         raise ConfigError("An objective's YAML file needs a `name` or a `_target_`.")
-    values["objective"] = {
-        "name": name or str(target).rpartition(".")[2],
-        "target": target,
-        "settings": objective,
-    }
+    values["objective"] = {"name": name or str(target).rpartition(".")[2], "target": target, "settings": objective}
     return parse(Config, values)
 
 

@@ -112,11 +112,7 @@ def read_frames(
 
 
 def labelled_rows(
-    frame: pd.DataFrame,
-    origin: pd.DataFrame,
-    roles: dict[str, list[str]],
-    config: DataConfig,
-    notes: list[str],
+    frame: pd.DataFrame, origin: pd.DataFrame, roles: dict[str, list[str]], config: DataConfig, notes: list[str]
 ) -> pd.DataFrame:
     rows = role_values(frame, origin, roles)
     ratings = [as_labels(frame[name], rows, config, notes) for name in roles.get("label", [])]

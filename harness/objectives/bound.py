@@ -118,13 +118,7 @@ class Bound:
             scale = self.rows.query_weights[first:stop]
             if self.policies.weighting == "query" and prepared.sizes is not None:
                 scale = scale / np.where(prepared.sizes > 1e-12, prepared.sizes, np.inf)
-            yield Block(
-                rows,
-                lists,
-                prepared,
-                scale,
-                None if (scale == 1).all() else lists.spread(scale).astype(dtype),
-            )
+            yield Block(rows, lists, prepared, scale, None if (scale == 1).all() else lists.spread(scale).astype(dtype))
 
 
 @vector_kernel

@@ -63,11 +63,7 @@ class Objective:
         }
 
     def bind(
-        self,
-        labels: ArrayLike,
-        queries: ArrayLike,
-        weights: ArrayLike | None = None,
-        imputed: ArrayLike | None = None,
+        self, labels: ArrayLike, queries: ArrayLike, weights: ArrayLike | None = None, imputed: ArrayLike | None = None
     ) -> Bound:
         """Tie the objective to rows: a grade (NaN for unjudged), a query id and perhaps a weight for each.
 

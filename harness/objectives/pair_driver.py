@@ -37,21 +37,10 @@ def compile_driver(term: Term, tied_term: Term | None, weigh: Weigh | None, soft
         totals: Array, gradient: Array, hessian: Array,
     ) -> None:  # fmt: skip
         number, room = scores.dtype.type, np.diff(offsets).max() + _LANES
-        score, height, weight = (
-            np.zeros(room, scores.dtype),
-            np.zeros(room, scores.dtype),
-            np.zeros(room, scores.dtype),
-        )
-        gain, upper, lower = (
-            np.zeros(room, scores.dtype),
-            np.zeros(room, scores.dtype),
-            np.zeros(room, scores.dtype),
-        )
-        push, bend, rank = (
-            np.zeros(room, scores.dtype),
-            np.zeros(room, scores.dtype),
-            np.zeros(room, scores.dtype),
-        )
+        # One query's rows, in the sampler's order. `push` and `bend` gather its gradient and Hessian.
+        score, height, weight = np.zeros(room, number), np.zeros(room, number), np.zeros(room, number)
+        gain, upper, lower = np.zeros(room, number), np.zeros(room, number), np.zeros(room, number)
+        push, bend, rank = np.zeros(room, number), np.zeros(room, number), np.zeros(room, number)
         for query in range(len(offsets) - 1):
             if bounds[query] == bounds[query + 1]:
                 continue
@@ -59,19 +48,11 @@ def compile_driver(term: Term, tied_term: Term | None, weigh: Weigh | None, soft
             rows = order[first : first + size]
             for place in range(size):
                 row = np.uint64(rows[place])
-                score[place], height[place], weight[place] = (
-                    scores[row],
-                    by_row[HEIGHT, row],
-                    by_row[WEIGHT, row],
-                )
+                score[place], height[place], weight[place] = scores[row], by_row[HEIGHT, row], by_row[WEIGHT, row]
                 if weighed:
                     at = np.uint64(ranks[row])
-                    gain[place], upper[place], lower[place] = (
-                        by_row[GAIN, row],
-                        by_rank[UPPER, at],
-                        by_rank[LOWER, at],
-                    )
-                    rank[place] = ranks[row] - first
+                    upper[place], lower[place] = by_rank[UPPER, at], by_rank[LOWER, at]
+                    gain[place], rank[place] = by_row[GAIN, row], ranks[row] - first
                     varied |= score[place] != score[0]
             weight[size : size + _LANES] = 0  # padding, so that a span can end on a whole vector
             push[: size + _LANES] = 0
@@ -86,7 +67,7 @@ def compile_driver(term: Term, tied_term: Term | None, weigh: Weigh | None, soft
                 rank_a, weight_a = rank[a], weight[a] * number(span_weights[span])
                 push_a = bend_a = sum_a = number(0)
                 for step in range(np.uint64(count)):
-                    b = np.uint64(start) + step
+                    b = np.uint64(start) + step  # unsigned: a check for negative indices would stop vectorising
                     sign = ONE if height_a >= height[b] else -ONE
                     gap, w = sign * (score_a - score[b]), weight_a * weight[b]
                     value, slope, curvature = term(gap, setting)

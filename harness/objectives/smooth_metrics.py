@@ -87,12 +87,8 @@ def _smooth_ndcg(
     only_loss: bool, losses: Array, gradient: Array, hessian: Array,
 ) -> None:  # fmt: skip
     number, room = scores.dtype.type, np.diff(offsets).max() + _LANES
-    score, weight, beats = (
-        np.zeros(room, scores.dtype),
-        np.zeros(room, scores.dtype),
-        np.zeros(room, scores.dtype),
-    )
-    push, bend = np.zeros(room, scores.dtype), np.zeros(room, scores.dtype)
+    score, weight, beats = np.zeros(room, number), np.zeros(room, number), np.zeros(room, number)
+    push, bend = np.zeros(room, number), np.zeros(room, number)
     for query in range(len(losses)):
         first, size = offsets[query], offsets[query + 1] - offsets[query]
         padded = (size + _LANES - 1) // _LANES * _LANES

@@ -187,13 +187,7 @@ def _by_level(
                     surprise = _log_add(0.0, below - score)
                     lost = -math.expm1(-surprise)
                     losses[query] += targets[row] * surprise
-                    slope, curvature = (
-                        slope - targets[row] * lost,
-                        curvature + targets[row] * lost * (1 - lost),
-                    )
-                    next_pull, next_squared = (
-                        next_pull + targets[row] * lost,
-                        next_squared + targets[row] * lost**2,
-                    )
+                    slope, curvature = slope - targets[row] * lost, curvature + targets[row] * lost * (1 - lost)
+                    next_pull, next_squared = next_pull + targets[row] * lost, next_squared + targets[row] * lost**2
                 gradient[row], hessian[row] = sharpness * slope, sharpness**2 * max(curvature, 0.0)
             start, pull, pull_squared = end, next_pull, next_squared

@@ -28,12 +28,7 @@ def resolve_unjudged(config: UnjudgedConfig) -> UnjudgedConfig:
 
 
 def training_rows(
-    labels: Array,
-    offsets: Array,
-    keys: Array,
-    weights: Array | None,
-    imputed: Array | None,
-    policy: UnjudgedConfig,
+    labels: Array, offsets: Array, keys: Array, weights: Array | None, imputed: Array | None, policy: UnjudgedConfig
 ) -> TrainingRows:
     """A query's weight is the mean weight of its rows, and each row keeps its weight relative to that."""
     unjudged = np.isnan(labels)

@@ -18,12 +18,7 @@ from harness.rankers.recipes import Plan
 from harness.rankers.shared import builtin_loss, check_passed, remembered, row_weights
 
 SUFFIX = ".json"
-_LOSSES = {
-    "lambdamart": "rank:ndcg",
-    "map": "rank:map",
-    "pairwise": "rank:pairwise",
-    "regression": "reg:squarederror",
-}
+_LOSSES = {"lambdamart": "rank:ndcg", "map": "rank:map", "pairwise": "rank:pairwise", "regression": "reg:squarederror"}
 _ALIASES = {"learning_rate": "eta", "reg_lambda": "lambda", "reg_alpha": "alpha", "min_split_loss": "gamma"}
 _OWNED = {
     "objective": "set objective=builtin and objective.loss",
@@ -128,11 +123,7 @@ def load(content: bytes) -> Model:
 def _bin(task: Task, bins: int) -> tuple[xgboost.DMatrix, xgboost.DMatrix | None]:
     def kinds(table: Table) -> dict[str, Any]:
         types = ["c" if place in table.categorical else "q" for place in range(len(table.names))]
-        return {
-            "nthread": task.threads,
-            "feature_types": types,
-            "enable_categorical": bool(table.categorical),
-        }
+        return {"nthread": task.threads, "feature_types": types, "enable_categorical": bool(table.categorical)}
 
     train = xgboost.QuantileDMatrix(task.train.features(), max_bin=bins, **kinds(task.train))
     return train, xgboost.DMatrix(task.valid.features(), **kinds(task.valid)) if task.valid else None

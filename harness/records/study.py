@@ -128,5 +128,9 @@ def fresh_name() -> str:
 def owning(name: str) -> Iterator[None]:
     """One command at a time works on a name. A second waits its turn, and then reuses the first one's runs."""
     (SWEEPS / name).mkdir(parents=True, exist_ok=True)
-    with FileLock(SWEEPS / name / ".owner"):
-        yield
+    try:
+        with FileLock(SWEEPS / name / ".owner"):
+            yield
+    finally:
+        if not any((SWEEPS / name).glob("[!.]*")):  # refused before anything was stored
+            shutil.rmtree(SWEEPS / name, ignore_errors=True)

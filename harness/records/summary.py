@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from harness.files import read_versioned, write_json, write_text
+from harness.files import file_digest, read_versioned, write_json, write_text
 
 FORMAT = 1
+_TABLES = ("runs", "effects", "segments", "queries", "curves", "to_judge")
 _FORMULA = re.compile(r"[=+@\t\r]|-(?!\d+$)")
 
 
@@ -21,9 +22,22 @@ class Review(NamedTuple):
     tables: dict[str, pd.DataFrame]  # by file name, less `.csv`
 
     def save(self, folder: Path) -> None:
-        for name, table in self.tables.items():
-            write_text(folder / f"{name}.csv", as_csv(table))
+        _keep_filled_list(folder)
+        for name in _TABLES:
+            if name in self.tables:
+                write_text(folder / f"{name}.csv", as_csv(self.tables[name]))
+            else:
+                (folder / f"{name}.csv").unlink(missing_ok=True)
+        if self.summary["to_judge"]:
+            self.summary["to_judge"]["digest"] = file_digest(folder / "to_judge.csv")
         write_json(folder / "summary.json", self.summary)
+
+
+def _keep_filled_list(folder: Path) -> None:
+    """An assessor may be working in the list itself. What they typed must outlive the next list."""
+    listed, written = folder / "to_judge.csv", (read_summary(folder) or {}).get("to_judge") or {}
+    if listed.is_file() and (content := file_digest(listed)) != written.get("digest"):
+        listed.replace(folder / f"to_judge.edited-{content[:6]}.csv")
 
 
 def read_summary(folder: Path) -> dict[str, Any] | None:

@@ -11,14 +11,7 @@ from harness.records.summary import Review
 from harness.report.wording import VIEWS, has_estimate, largest, leaderboard, varied
 
 BLUE, ORANGE, GREEN, PINK, SKY, GREY = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#56B4E9", "#777777"
-LINES = [
-    (BLUE, "-"),
-    (ORANGE, "--"),
-    (GREEN, "-."),
-    (PINK, ":"),
-    (SKY, (0, (5, 1, 1, 1, 1, 1))),
-    (GREY, (0, (8, 2))),
-]
+LINES = [(BLUE, "-"), (ORANGE, "--"), (GREEN, "-."), (PINK, ":"), (SKY, (0, (5, 1, 1, 1, 1, 1))), (GREY, (0, (8, 2)))]
 STYLE: Any = {
     "font.size": 9,
     "text.parse_math": False,
@@ -32,14 +25,13 @@ STYLE: Any = {
 _ROWS = 20
 
 
-def draw_all(review: Review, save: Callable[[str, Figure], None]) -> list[str]:
+def draw_all(review: Review, save: Callable[[str, Figure | None], None]) -> list[str]:
     """Draw each figure that has something to show, and return their names."""
     drawn = []
     with matplotlib.rc_context(STYLE):
         for draw in (intervals, effects, views, coverage, curves):
-            if (figure := draw(review)) is not None:
-                save(draw.__name__, figure)
-                drawn.append(draw.__name__)
+            save(draw.__name__, figure := draw(review))
+            drawn += [draw.__name__] if figure else []
     return drawn
 
 
@@ -65,14 +57,7 @@ def views(review: Review) -> Figure | None:
     for (view, label), colour, marker in zip(VIEWS.items(), (ORANGE, SKY, BLUE, "black"), "s^ox", strict=True):
         key = summary["metric"] + ("" if view == "plain" else f":{view}")
         if key in rows[0]["metrics"]:
-            axes.plot(
-                [row["metrics"][key] for row in rows],
-                range(len(rows)),
-                marker,
-                color=colour,
-                label=label,
-                ms=5,
-            )
+            axes.plot([row["metrics"][key] for row in rows], range(len(rows)), marker, color=colour, label=label, ms=5)
     axes.set_xlabel(f"{summary['metric']} under each view of the unjudged documents")
     figure.legend(loc="outside upper right", ncols=4)
     return figure

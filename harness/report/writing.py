@@ -16,7 +16,10 @@ _FILTERS = ("text", "code", "number", "signed", "span", "percent", "lead", "list
 
 
 def write_report(review: Review, folder: Path) -> None:
-    def save(name: str, figure: Figure) -> None:
+    def save(name: str, figure: Figure | None) -> None:
+        if figure is None:  # an earlier review may have had one
+            (folder / f"{name}.png").unlink(missing_ok=True)
+            return
         with staged(folder / f"{name}.png") as draft, warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph")  # a name in a script that the font lacks
             figure.savefig(draft, metadata={"Software": None})

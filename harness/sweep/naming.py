@@ -10,17 +10,7 @@ from harness.records.run import RunRecord
 from harness.records.study import Request
 
 _BARE = ("ranker", "objective")  # their values speak for themselves
-_TRAINING = (
-    *_BARE,
-    "ties",
-    "unjudged",
-    "pairs",
-    "weighting",
-    "gain",
-    "data.features",
-    "data.candidates",
-    "seed",
-)
+_TRAINING = (*_BARE, "ties", "unjudged", "pairs", "weighting", "gain", "data.features", "data.candidates", "seed")
 
 
 def spell(value: Any) -> str:

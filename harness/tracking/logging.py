@@ -53,16 +53,9 @@ def log_study(study: Study, config: TrackingConfig, review: Review) -> None:
             for key, value in run["settings"].items()
             if value is not None or "." not in key
         }
-        params |= {f"effective.{key}": value for key, value in run["params"].items()}
+        params |= {f"used.{key}": value for key, value in run["params"].items()}
         _update(
-            client,
-            child,
-            summary,
-            params,
-            metrics,
-            tags,
-            _curves(review, run["name"]),
-            failed=run["status"] != "ok",
+            client, child, summary, params, metrics, tags, _curves(review, run["name"]), failed=run["status"] != "ok"
         )
         if is_winner and summary["model"] and (folder := Path(summary["model"]["path"])).exists():
             uri = child.data.tags.get(_MODEL) or log_model(client, child, folder)

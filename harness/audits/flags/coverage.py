@@ -8,7 +8,7 @@ from harness.arrays import places
 from harness.audits.contrasts import contrast, pooled
 from harness.audits.evidence import Evidence
 from harness.audits.flags.finding import EVERY_ROW_JUDGED, Finding, audit, not_assessable, severity_for
-from harness.audits.verdict import Standing
+from harness.audits.standing import Standing
 from harness.errors import count
 from harness.metrics.ruler import Metric
 
@@ -52,11 +52,7 @@ def verdict_flips(standing: Standing) -> Finding:
         return not_assessable(EVERY_ROW_JUDGED)
     if evidence.relevance is None or len(names) < 2:
         return not_assessable("It needs two runs, and both relevant and irrelevant judgments.")
-    tables = {
-        "plain": evidence.table(),
-        "condensed": evidence.table("condensed"),
-        "estimated": evidence.estimated(),
-    }
+    tables = {"plain": evidence.table(), "condensed": evidence.table("condensed"), "estimated": evidence.estimated()}
     leaders = {
         view: max(names, key=lambda name: np.nan_to_num(table.means) @ evidence.candidates[name])
         for view, table in tables.items()

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from harness.audits.verdict import Standing
+from harness.audits.standing import Standing
 
 EVERY_ROW_JUDGED = "Every row has a label, so the data cannot show what was never judged."
 NOTHING_TRAINED = "No run was trained here, so there are no losses or gradients to look at."

@@ -7,7 +7,7 @@ import numpy as np
 from harness.arrays import Array
 from harness.audits.contrasts import pooled
 from harness.audits.flags.finding import EVERY_ROW_JUDGED, Finding, audit, not_assessable, severity_for
-from harness.audits.verdict import Standing
+from harness.audits.standing import Standing
 from harness.errors import count
 from harness.metrics.definitions import separation
 from harness.metrics.paired import standard_errors

@@ -1,7 +1,7 @@
 """The audit of the split: see `data/leakage.py` for what is looked for."""
 
 from harness.audits.flags.finding import Finding, audit, not_assessable
-from harness.audits.verdict import Standing
+from harness.audits.standing import Standing
 from harness.data.leakage import find_leaks
 from harness.data.splits import split_queries
 

@@ -7,7 +7,7 @@ import numpy as np
 from harness.arrays import Array, kept_offsets, places
 from harness.audits.evidence import Evidence
 from harness.audits.flags.finding import EVERY_ROW_JUDGED, Finding, audit, not_assessable
-from harness.audits.verdict import Standing
+from harness.audits.standing import Standing
 from harness.data.assemble import incumbent_scores
 from harness.errors import ConfigError, suggest
 from harness.metrics.definitions import separation

@@ -4,7 +4,7 @@ import numpy as np
 
 from harness.audits.contrasts import pooled
 from harness.audits.flags.finding import Finding, audit, not_assessable, severity_for
-from harness.audits.verdict import MIN_UNITS_FOR_EQUIVALENCE, Standing
+from harness.audits.standing import MIN_UNITS_FOR_EQUIVALENCE, Standing
 from harness.errors import count
 
 
@@ -12,11 +12,7 @@ from harness.errors import count
 def underpowered(standing: Standing) -> Finding:
     if standing.winner is None:
         return not_assessable("There is no comparison to have power for.")
-    found, column, wanted = (
-        standing.against_baseline,
-        standing.column,
-        standing.evidence.config.eval.min_effect,
-    )
+    found, column, wanted = standing.against_baseline, standing.column, standing.evidence.config.eval.min_effect
     detectable, units = found.paired.detectable[column], found.paired.units
     details = {"detectable": detectable, "min_effect": wanted, "independent_queries": units}
     message = f"With {count(units, 'independent query')}, "

@@ -10,7 +10,7 @@ from harness.arrays import Array
 from harness.audits.contrasts import contrast, pooled
 from harness.audits.evidence import Entry, Evidence, Table, View
 from harness.audits.flags.finding import NOTHING_TRAINED, Finding, audit, not_assessable, severity_for
-from harness.audits.verdict import Standing
+from harness.audits.standing import Standing
 from harness.errors import count
 
 MAX_TIED_SHARE = 0.2
@@ -43,10 +43,7 @@ def surrogate_gap(standing: Standing) -> Finding:
     across = _across_runs(standing, names)
     costs = {name: gap["lost"] for name, gap in along.items() if gap["interval"][0] > 0}
     costs |= {gap["by_loss"]: gap["difference"] for gap in across if gap["interval"][0] > 0}
-    flagged, details = (
-        [name for name, cost in costs.items() if cost >= matters],
-        {"along": along, "across": across},
-    )
+    flagged, details = [name for name, cost in costs.items() if cost >= matters], {"along": along, "across": across}
     most = max(costs.values(), default=0)
     if not flagged:
         return Finding("clear", "Choosing a round or a run by the loss costs no clear amount of the metric.", details)

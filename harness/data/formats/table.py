@@ -100,10 +100,7 @@ def _read_delimited(path: Path, is_query: Names, is_text: Names) -> pd.DataFrame
             return pyarrow.csv.read_csv(
                 file,
                 pyarrow.csv.ReadOptions(
-                    use_threads=threads,
-                    block_size=2 * MAX_LINE_BYTES,
-                    skip_rows=header_line,
-                    column_names=names,
+                    use_threads=threads, block_size=2 * MAX_LINE_BYTES, skip_rows=header_line, column_names=names
                 ),
                 pyarrow.csv.ParseOptions(
                     delimiter=delimiter,

@@ -1,0 +1,38 @@
+"""The tables beside the summary."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from harness.audits.evidence import Entry
+
+
+def mean_curve(entry: Entry) -> pd.DataFrame:
+    """The mean over folds, for the rounds that all of them reached, thinned to about 40 points."""
+    by_round = entry.stored.curves().groupby("round")
+    curve = by_round[["metric", "loss"]].mean()[by_round.size() == len(entry.record.rounds)].reset_index()
+    kept = np.unique(np.linspace(0, len(curve) - 1, 40).round().astype(int))
+    return curve.iloc[kept].assign(run=entry.name)[["run", "round", "metric", "loss"]]
+
+
+def with_bounds(rows: Sequence[dict[str, Any]]) -> pd.DataFrame:
+    bounds = [dict(zip(("low", "high"), row.get("interval", ()), strict=False)) for row in rows]
+    return pd.DataFrame([row | ends for row, ends in zip(rows, bounds, strict=True)]).drop(
+        columns="interval", errors="ignore"
+    )
+
+
+def run_table(summary: dict[str, Any]) -> pd.DataFrame:
+    first, last = ("name", "kind", "status"), ("validation", "seed_spread", "meaning", "seconds", "error")
+    return with_bounds(
+        [
+            {key: run[key] for key in first}
+            | run["axes"]
+            | run["metrics"]
+            | (run.get("against_baseline") or {})
+            | {key: run.get(key) for key in last}
+            for run in summary["runs"]
+        ]
+    )
