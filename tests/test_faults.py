@@ -28,6 +28,13 @@ from pathlib import Path
 
 from harness.objectives.pointwise import SquaredError
 
+def is_first():
+    try:
+        Path("died").touch(exist_ok=False)
+    except FileExistsError:
+        return False
+    return True
+
 @dataclass(frozen=True)
 class Moody(SquaredError):
     mood: str = "fine"
@@ -35,8 +42,7 @@ class Moody(SquaredError):
     def start(self, lists):
         if self.mood.startswith("raise"):
             raise RuntimeError(f"told to {self.mood}")
-        if self.mood == "die" or (self.mood == "die_once" and not Path("died").exists()):
-            Path("died").touch()
+        if self.mood == "die" or (self.mood == "die_once" and is_first()):
             os.kill(os.getpid(), signal.SIGKILL)
         while self.mood == "wait" and not Path("go").exists():
             time.sleep(0.05)
@@ -172,6 +178,7 @@ def test_dask_and_joblib_give_the_local_results_though_a_worker_dies(shared_stor
     address, dask = f"tcp://127.0.0.1:{port}", [sys.executable, "-m", "dask"]
     local = ["--host", "127.0.0.1", "--protocol", "tcp", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
     worker = [*dask, "worker", address, *local, "--nthreads", "1", "--no-nanny"]
+    Path("died").touch()  # so that only a Dask worker, in its own folder, dies
     Path("remote").mkdir()  # the workers share no folder with the sweep
     remote = {"cwd": "remote", "env": os.environ | {"PYTHONPATH": str(Path.cwd())}}
     with (
@@ -184,7 +191,6 @@ def test_dask_and_joblib_give_the_local_results_though_a_worker_dies(shared_stor
             cluster.wait_for_workers(2, timeout=60)
         finish(start(*BASE, *grid, "hydra/launcher=dask", f"hydra.launcher.address={address}", "name=dask"))
         assert {first.poll(), second.poll()} == {None, -9}
-    Path("died").touch()
     finish(start(*BASE, *grid, "hydra/launcher=joblib", "hydra.launcher.n_jobs=2", "name=joblib"))
     finish(start(*BASE, *grid))
     for name, run in runs_of("s").items():

@@ -4,9 +4,10 @@ import multiprocessing
 import os
 import threading
 from collections import deque
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
+from functools import partial
 from multiprocessing.connection import Connection, wait
 from typing import Any, NamedTuple, Protocol
 
@@ -150,15 +151,29 @@ class DaskCluster:
                 f"No Dask workers answer at {self.address} ({error}). Check hydra.launcher.address."
             ) from None
         with client:
-            (shared,) = client.scatter([data], broadcast=True, hash=False, direct=False)
-            futures = {client.submit(run_cell, *job, shared, self.threads, pure=False): job for job in jobs}
+            yield _gather(client, self._submit(client, jobs, data), partial(self._submit, client, data=data))
 
-            def outputs() -> Iterator[RunOutput]:
-                for future in distributed.as_completed(list(futures), loop=client.loop):
-                    job = futures.pop(future)
-                    try:
-                        yield future.result()
-                    except Exception as error:  # Dask has already retried on the other workers
-                        yield failure(job.record, f"The cluster lost this cell: {error!r}")
+    def _submit(self, client: Any, jobs: Sequence[Job], data: RankingData) -> dict[Any, Job]:
+        (shared,) = client.scatter([data], broadcast=True, hash=False, direct=False, timeout=30)
+        return {client.submit(run_cell, *job, shared, self.threads, pure=False): job for job in jobs}
 
-            yield outputs()
+
+def _gather(client: Any, futures: dict[Any, Job], submit: Callable[[list[Job]], dict[Any, Job]]) -> Iterator[RunOutput]:
+    """Dask retries a cell whose worker died. But if the last copy of the data died too, we must send it again."""
+    from distributed import as_completed
+
+    for attempts_left in (2, 1, 0):
+        lost = []
+        for future in as_completed(list(futures), loop=client.loop):
+            job = futures.pop(future)
+            if future.status == "finished":
+                yield future.result()
+            elif future.status == "error":
+                yield failure(job.record, f"The cluster lost this cell: {future.exception()!r}")
+            else:
+                lost.append(job)
+        with suppress(OSError):  # no worker is left
+            futures = submit(lost) if lost and attempts_left else {}
+        if not futures:
+            yield from (failure(job.record, "The cluster lost its workers.") for job in lost)
+            return

@@ -36,7 +36,7 @@ class WarmUp(threading.Thread):
 
 
 def publish(study: Study, may_train: bool) -> Published:
-    """The report is written first, so that nothing that goes wrong with MLflow can cost it."""
+    """The report is written first, so that nothing that goes wrong with the last training or MLflow can cost it."""
     for thread in threading.enumerate():
         if isinstance(thread, WarmUp):
             thread.join()
@@ -46,10 +46,12 @@ def publish(study: Study, may_train: bool) -> Published:
     summary = reviewed.summary
     summary["model"] = summary["mlflow_run_id"] = None
     winner = next((run for run in summary["runs"] if run["name"] == (summary["verdict"] or {}).get("winner")), None)
-    if winner and winner["kind"] == "trained" and (run := study.run(winner["id"])):
-        folder = ship(run) if may_train else model_folder(run)
-        summary["model"] = {"path": folder.as_posix(), "folds": len(run.record.rounds), "mlflow_uri": None}
+    run = study.run(winner["id"]) if winner and winner["kind"] == "trained" else None
+    if run:
+        summary["model"] = {"path": model_folder(run).as_posix(), "folds": len(run.record.rounds), "mlflow_uri": None}
     write_report(reviewed, study.report_folder)
+    if run and may_train:
+        ship(run)
     try:
         from harness.tracking.logging import log_study
 
