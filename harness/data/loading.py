@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
 
 from harness.config import Columns, DataConfig, Depth, Simulator, plain
 from harness.data import simulator
@@ -72,8 +73,8 @@ def load_cached(config: DataConfig, rules: Iterable[str] = (), on_progress: OnPr
     config = replace(config, features=tuple(sorted(set(rules))) or None, candidates=Depth())
     pointer = SNAPSHOTS / "by-source" / _source_key(config)
     if not (pointer.is_file() and (SNAPSHOTS / pointer.read_text() / "schema.json").is_file()):
-        data = load(config, on_progress=on_progress)
-        folder = data.save(SNAPSHOTS)
+        folder = load(config, on_progress=on_progress).save(SNAPSHOTS)
+        pa.default_memory_pool().release_unused()  # the workers will need it
         if pointer.name != _source_key(config):  # the file changed while it was being read
             return RankingData.open(folder)
         write_text(pointer, folder.name)

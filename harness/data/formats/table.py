@@ -71,7 +71,8 @@ def _spread_vectors(frame: pd.DataFrame, name: str, source: object) -> pd.DataFr
 
 
 def _frame(table: pa.Table, first_line: int) -> pd.DataFrame:
-    frame = table.flatten().to_pandas(split_blocks=True, ignore_metadata=True, date_as_object=False)
+    table = table.flatten()  # the only reference, so that each column is freed as it is converted
+    frame = table.to_pandas(split_blocks=True, self_destruct=True, ignore_metadata=True, date_as_object=False)
     return frame.set_axis(pd.RangeIndex(first_line, first_line + len(frame)))
 
 
