@@ -10,8 +10,9 @@ OURS = (
     "from harness.config import DataConfig; from harness.data.loading import load_cached",
     "load_cached(DataConfig(path=path))",
 )
+# scikit-learn is spared the query ids: with them its time grows with the square of the rows.
 READERS = {
-    "scikit-learn": ("from sklearn.datasets import load_svmlight_file", "load_svmlight_file(path, query_id=True)"),
+    "scikit-learn": ("from sklearn.datasets import load_svmlight_file", "load_svmlight_file(path)"),
     "XGBoost": ("import xgboost", "xgboost.DMatrix(path + '?format=libsvm')"),
     "pandas": ("import pandas", "(pandas.read_csv if path.endswith('csv') else pandas.read_parquet)(path)"),
     "Ours, first read": OURS,

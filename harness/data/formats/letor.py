@@ -1,6 +1,7 @@
 """LETOR, SVMlight and RankLib files: `grade qid:ID index:value ... # comment`."""
 
 import codecs
+import mmap
 import os
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -96,7 +97,7 @@ def _chunks(path: Path, on_bytes: OnBytes) -> Iterator[tuple[Array, int, int]]:
 
 def _parse(path: Path, text: Array, first_line: int, lines: int, width: int) -> _Block:
     while True:
-        features, labels = np.zeros((lines, width), np.float32), np.empty(lines)
+        features, labels = _returnable_zeros(lines, width), np.empty(lines)
         marks, seen = np.zeros((lines, 5), np.int64), np.full(width, -1)
         status, count, at, index = letor_scan.scan(text, features, labels, marks, seen)
         if status == letor_scan.FINE:
@@ -122,6 +123,12 @@ _PROBLEMS = {
     letor_scan.REPEATED_FEATURE: "repeats a feature index of that line. Keep one value.",
     letor_scan.TOO_NARROW: f"is past the limit of {MAX_FEATURE_INDEX:,} for a feature index. Renumber it.",
 }
+
+
+def _returnable_zeros(rows: int, width: int) -> Array:
+    """Mapped memory goes back to the system when it is freed; the allocator would keep blocks of this size."""
+    pages = mmap.mmap(-1, 4 * rows * width, access=mmap.ACCESS_COPY)
+    return np.frombuffer(pages, np.float32).reshape(rows, width)
 
 
 def _check_size(rows: int, width: int, place: str) -> None:
