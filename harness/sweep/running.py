@@ -114,9 +114,9 @@ def run_grid(
         study.others = [record.id for record, _ in baselines]
         study.save()
 
-    todo = [job for job in jobs if not _is_done(study, job.record.id)]
-    observer.planned(grid, reused=len(jobs) - len(todo))
-    with executor.running(todo, data) as outputs:
+    unfinished = [job for job in jobs if not _is_done(study, job.record.id)]
+    observer.planned(grid, reused=len(jobs) - len(unfinished))
+    with executor.running(unfinished, data) as outputs:
         for record, score in baselines:
             if not _is_done(study, record.id):
                 score().save(study.run_folder(record.id), data)
