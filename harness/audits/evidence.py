@@ -122,7 +122,7 @@ class Evidence:
         if not (self.has_gaps and can_estimate(self.collection)):
             return None
         rankings = [self.entries[place].ranking for place in self.distinct]
-        has_features = self.collection.data.features.shape[1] > 0
+        has_features = self.collection.data.has_features
         signals = from_features(self.collection) if has_features else from_ranks(self.collection, rankings, self.depth)
         leading = sorted(self.distinct, key=lambda place: -np.nan_to_num(self.table("condensed").means[place]))
         attention = [self.attention(self.entries[place].ranking) for place in leading[:_LEADING_RUNS]]
@@ -155,7 +155,7 @@ class Evidence:
             return [Assumption()]
         collection = self.collection
         seen = collection.is_candidate
-        if not collection.data.features.shape[1]:  # imported runs go far deeper than any metric looks
+        if not collection.data.has_features:  # imported runs go far deeper than any metric looks
             seen = np.asarray(sum(self.attention(self.entries[place].ranking) for place in self.distinct)) > 0
         share = np.mean(collection.grades.judged[seen]) if np.any(seen) else 0.0
         factor = round(float(np.clip(max(share, 1e-9) ** -0.5, 2, 5)), 1)

@@ -117,14 +117,8 @@ def predict(arguments: Sequence[str]) -> int:
     study, fold, out = Study.open(name), _take(overrides, "fold"), _take(overrides, "out")
     run = shipping.find_run(study, _take(overrides, "run"))
     scorer = Scorer.open(shipping.ship(run, None if fold is None else _whole_number(fold, "fold")))
-    _emit(
-        shipping.predict(
-            scorer, RankingData.open(SNAPSHOTS / study.data).schema, file, amend(study.config, overrides).data
-        ),
-        out,
-        name,
-        list(locate(file)),
-    )
+    schema, config = RankingData.open(SNAPSHOTS / study.data).schema, amend(study.config, overrides)
+    _emit(shipping.predict(scorer, schema, file, config.data), out, name, list(locate(file)))
     return DONE
 
 

@@ -62,6 +62,11 @@ class RankingData:
         return self.schema.features
 
     @property
+    def has_features(self) -> bool:
+        """Imported runs have none."""
+        return bool(self.schema.features)
+
+    @property
     def labels(self) -> Array:
         return self.column("label")
 

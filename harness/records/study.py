@@ -86,7 +86,8 @@ class Study:
         shelved = map(cls._read, sorted((SWEEPS / name).glob("earlier/*/study.json"), reverse=True))
         study = next((study for study in shelved if study.key == key), cls(name, key, data, {}))
         if current:
-            tell(f"{name} starts anew: its data, split, metric or code changed. The old is in {current.retire()}.")
+            shelf = current.retire()
+            tell(f"{name} starts anew: its data, split, metric or code changed. The old is in {shelf}.")
             if current.data == data:
                 study.judgments = current.judgments
             elif current.judgments:

@@ -40,6 +40,11 @@ def _keep_filled_list(folder: Path) -> None:
         listed.replace(folder / f"to_judge.edited-{content[:6]}.csv")
 
 
+def view_key(metric: object, view: str) -> str:
+    """The name of a run's figure under a view of the unjudged documents."""
+    return str(metric) if view == "plain" else f"{metric}:{view}"
+
+
 def read_summary(folder: Path) -> dict[str, Any] | None:
     path = folder / "summary.json"
     return read_versioned(path, FORMAT) if path.is_file() else None

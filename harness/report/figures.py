@@ -7,7 +7,7 @@ import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from harness.records.summary import Review
+from harness.records.summary import Review, view_key
 from harness.report.wording import VIEWS, has_estimate, largest, leaderboard, varied
 
 BLUE, ORANGE, GREEN, PINK, SKY, GREY = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#56B4E9", "#777777"
@@ -55,7 +55,7 @@ def views(review: Review) -> Figure | None:
     rows = leaderboard(summary, _ROWS)
     figure, axes = _rows([_label(row) for row in rows], extra=0.3)
     for (view, label), colour, marker in zip(VIEWS.items(), (ORANGE, SKY, BLUE, "black"), "s^ox", strict=True):
-        key = summary["metric"] + ("" if view == "plain" else f":{view}")
+        key = view_key(summary["metric"], view)
         if key in rows[0]["metrics"]:
             axes.plot([row["metrics"][key] for row in rows], range(len(rows)), marker, color=colour, label=label, ms=5)
     axes.set_xlabel(f"{summary['metric']} under each view of the unjudged documents")

@@ -23,7 +23,7 @@ from harness.errors import ConfigError
 from harness.metrics.ruler import Metric
 from harness.records.run import StoredRun, library_versions
 from harness.records.study import Study
-from harness.records.summary import FORMAT, Review, as_json
+from harness.records.summary import FORMAT, Review, as_json, view_key
 from harness.sweep.judgments import hand_out
 from harness.sweep.naming import choices_of, choose_baseline, name_runs, swept_axes
 from harness.sweep.run_entries import describe_run, measure_runs
@@ -35,7 +35,7 @@ _SEVERITIES = ("high", "medium", "low")
 def gather(config: Config, data: RankingData, runs: Sequence[StoredRun], names: dict[str, tuple[str, str]]) -> Evidence:
     """The runs that have scores, on the queries that they can be judged on."""
     tested = validated = totals(~np.isnan(data.labels), data.offsets) > 0
-    if data.feature_names:
+    if data.has_features:
         split = split_queries(data, config.split)
         tested, validated = tested & split.tested, validated & split.validated
     collection = Collection.of(data, tested | validated, config.eval.conventions)
@@ -54,7 +54,7 @@ def review(study: Study, config: Config, data: RankingData) -> Review:
     names = name_runs([run.record for run in stored], axes)
     scored = [run for run in stored if run.record.status == "ok"]
     runs = {run.record.id: describe_run(run, names, axes) for run in stored}
-    split = split_queries(data, config.split).description if data.feature_names else None
+    split = split_queries(data, config.split).description if data.has_features else None
     summary: dict[str, Any] = {
         "format": FORMAT,
         "name": study.name,
@@ -176,6 +176,6 @@ def _add_earlier_leads(standing: Standing, summary: dict[str, Any]) -> None:
     assert standing.winner is not None
     earlier, lead = (summary["before_judgments"] or {}).get("metrics", {}), standing.lead(standing.winner)
     for view, row in (summary["verdict"]["unjudged"] or {}).get("views", {}).items():
-        key = summary["metric"] + ("" if view == "plain" else f":{view}")
+        key = view_key(summary["metric"], view)
         values = [earlier.get(entry.record.id, {}).get(key) for entry in standing.evidence.entries]
         row["before"] = np.array(values, dtype=float)[lead != 0] @ lead[lead != 0]

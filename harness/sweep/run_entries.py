@@ -12,6 +12,7 @@ from harness.metrics.paired import wins_ties_losses
 from harness.metrics.ruler import Metric
 from harness.objectives.pointwise import Logistic
 from harness.records.run import StoredRun
+from harness.records.summary import view_key
 
 AXES = ("ranker", "objective", "ties", "unjudged", "pairs", "weighting", "gain", "seed")
 
@@ -42,7 +43,7 @@ def measure_runs(standing: Standing, runs: dict[str, dict[str, Any]]) -> None:
         [main, Metric("judged", evidence.depth), *map(Metric.parse, evidence.config.eval.metrics)]
     ):
         for view in views[: 1 if metric.is_coverage else None]:
-            columns[f"{metric}" + ("" if view == "plain" else f":{view}")] = evidence.table(view, metric).means
+            columns[view_key(metric, view)] = evidence.table(view, metric).means
     columns[f"{main}:estimated"] = evidence.estimated().means
     returned = np.array([entry.ranking.sizes > 0 for entry in evidence.entries])
     for place, entry in enumerate(evidence.entries):

@@ -26,7 +26,7 @@ def pool_bias(standing: Standing) -> Finding:
     evidence = standing.evidence
     if not evidence.has_gaps:
         return not_assessable(EVERY_ROW_JUDGED)
-    has_features = evidence.collection.data.features.shape[1] > 0
+    has_features = evidence.collection.data.has_features
     if not has_features and len(evidence.distinct) < 2:
         return not_assessable("One run alone cannot show whether the judgments favour it.")
     raised, message, details, pooler = _by_features(evidence) if has_features else _by_runs(evidence)
