@@ -28,6 +28,9 @@ data:
   grades: null
   duplicates: null
   negative: auto
+  scale: null
+  only_positives: null
+  trusted: []
   pool: {depth: null}
   candidates: {depth: null}
   simulator: {queries: 400, seed: 0}

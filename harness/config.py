@@ -20,6 +20,12 @@ def _rising(gains: tuple[float, ...]) -> tuple[float, ...]:
     return gains
 
 
+def _lowest_and_highest(ends: tuple[float, ...]) -> tuple[float, ...]:
+    if len(ends) != 2 or ends[0] >= ends[1]:
+        raise ValueError("the worst grade and the best, as in [1,5]")
+    return ends
+
+
 Count = Annotated[int, Field(ge=1)]
 Seed = Annotated[int, Field(ge=0, lt=2**31)]
 Positive = Annotated[float, Field(gt=0)]
@@ -72,14 +78,17 @@ class DataConfig:
     grades: dict[str, float | None] | None = None
     duplicates: Literal["mean", "median", "max", "min", "majority", "latest"] | None = None
     negative: Literal["auto", "unjudged", "junk"] = "auto"
+    scale: Annotated[tuple[float, ...], AfterValidator(_lowest_and_highest)] | None = None
+    only_positives: bool | None = None
+    trusted: Names = ()
     pool: Depth = field(default_factory=Depth)
     candidates: Depth = field(default_factory=Depth)
     simulator: Simulator = field(default_factory=Simulator)
 
     @property
     def incumbent_column(self) -> str | None:
-        """`data.incumbent` without the minus that says "lower is better"."""
-        return self.incumbent and self.incumbent.removeprefix("-")
+        """`data.incumbent` without the sign that says whether lower (`-`) or higher (`+`) is better."""
+        return self.incumbent[1:] if self.incumbent and self.incumbent[0] in "+-" else self.incumbent
 
 
 @dataclass(frozen=True, config=STRICT)
