@@ -22,6 +22,7 @@ _LIBRARIES = ("ltr-harness", "lightgbm", "xgboost", "xgboost-cpu", "numpy", "num
 @cache
 def library_versions() -> dict[str, str]:
     found = {name: next(iter(metadata.distributions(name=name)), None) for name in _LIBRARIES}
+    found["xgboost"] = found.pop("xgboost-cpu") or found["xgboost"]  # two builds of one library
     return {"python": python_version()} | {name: package.version for name, package in found.items() if package}
 
 
