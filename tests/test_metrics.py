@@ -156,6 +156,25 @@ def test_trec_preset_matches_pytrec_eval(tied):
     )
 
 
+def test_trec_preset_grades_rbp_by_each_querys_highest():
+    labels, queries = [1, 0, 3, 2, 1, 0, 0], list("aaaabbc")
+    found = harness.evaluate(-np.arange(7), labels, queries, "rbp", docs=list("tuvwxyz"), preset="trec")
+    assert found["rbp"].tolist() == pytest.approx([0.1 * (1 / 3 + 0.81 + 0.729 * 2 / 3), 0.1, 0])
+
+
+def test_graded_rbp_matches_trec_evals_expected_output(public):
+    folder = public / "trec_eval"
+    qrels = pd.read_csv(folder / "qrels.rel_level", sep=r"\s+", names=["query", "_", "doc", "label"])
+    run = pd.read_csv(folder / "results.test", sep=r"\s+", usecols=[0, 2, 4], names=["query", "doc", "score"])
+    rows = run.merge(qrels[qrels["label"] >= 0], how="outer").fillna({"score": -1e9})
+    found = harness.evaluate(
+        rows["score"], rows["label"], rows["query"], "rbp", docs=rows["doc"], preset="trec", relevant=2
+    )["rbp"]
+    lines = map(str.split, (folder / "out.test.aql").read_text().splitlines())
+    expected = [float(line[2]) for line in lines if line[0] == "rbp"]
+    assert [*found, found.mean()] == pytest.approx(expected, abs=5.1e-5)
+
+
 def test_sklearn_preset(tied):
     labels, scores = (tied[column].to_numpy().reshape(60, -1) for column in ("label", "score"))
     expected = [ndcg_score(labels, scores, k=5), dcg_score(labels, scores, k=5)]

@@ -76,15 +76,15 @@ def recall(ranking: Ranking, grades: Grades, depth: int | None) -> Array:
 
 @metric("rbp", "relevance")
 def rank_biased_precision(ranking: Ranking, grades: Grades, depth: int | None) -> Array:
-    stays = grades.conventions.persistence
-    return weighted_sum(*ranking, grades.relevant, (1 - stays) * stays ** np.arange(reach(ranking, depth)))
+    """With linear gain it is graded as in trec_eval: a grade counts as a share of its query's highest."""
+    worth = grades.shares if grades.conventions.gain == "linear" else grades.relevant
+    return _rank_biased(ranking, worth, grades.conventions.persistence, depth)
 
 
 @metric("rbp_residual", "coverage")
 def rbp_residual(ranking: Ranking, grades: Grades, depth: int | None) -> Array:
     """What RBP would gain if every unjudged place, and all past the end, were relevant."""
-    known = Grades(grades.judged * (grades.conventions.relevant or 1.0), grades.offsets, grades.conventions)
-    return 1 - rank_biased_precision(ranking, known, depth)
+    return 1 - _rank_biased(ranking, grades.judged.astype(float), grades.conventions.persistence, depth)
 
 
 @metric("bpref", "relevance")
@@ -125,6 +125,10 @@ def calibration_error(probabilities: Array, outcomes: Array, bins: int = 10) -> 
 
 def _count(ranking: Ranking, marks: Array, depth: int | None) -> Array:
     return weighted_sum(*ranking, marks, np.ones(reach(ranking, depth)))
+
+
+def _rank_biased(ranking: Ranking, worth: Array, stays: float, depth: int | None) -> Array:
+    return weighted_sum(*ranking, worth, (1 - stays) * stays ** np.arange(reach(ranking, depth)))
 
 
 def _ratio(top: Array, bottom: Array) -> Array:

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from harness.arrays import Array, kept_offsets, totals
+from harness.arrays import Array, kept_offsets, spread, totals
 from harness.config import Conventions, Gain
 from harness.errors import UnsupportedError
 from harness.metrics.kernels import weighted_sum
@@ -70,6 +70,14 @@ class Grades:
     @cached_property
     def gains(self) -> Array:
         return gains(self.values, self.conventions.gain, "eval.gain")
+
+    @cached_property
+    def shares(self) -> Array:
+        """The labels, scaled down in each query whose highest is above 1."""
+        highest = np.ones(len(self.offsets) - 1)
+        queries = spread(np.arange(len(highest)), self.offsets)
+        np.maximum.at(highest, queries, self.values)
+        return np.asarray(self.values / highest[queries])
 
     @cached_property
     def relevant(self) -> Array:
