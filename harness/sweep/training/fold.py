@@ -71,7 +71,9 @@ class Fit:
         cell, known = self.cell, self.part.data.schema.categories
         categories = {name: known[name] for name in cell.features if name in known}
         meaning = self.objective.loss.meaning
-        return Scorer(Signature(cell.config.ranker.name, list(cell.features), categories, self.start, meaning), model)
+        gaps = Part.of_queries(self.part.data, self.part.queries).gaps(cell.features)  # untrained rows are scored too
+        signature = Signature(cell.config.ranker.name, list(cell.features), categories, self.start, meaning, gaps)
+        return Scorer(signature, model)
 
     def census(self) -> Census:
         """As of the last round trained."""

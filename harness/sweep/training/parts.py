@@ -16,6 +16,7 @@ from harness.metrics.ranking import rank
 from harness.metrics.ruler import Metric, measure, tie_priority
 from harness.objectives.bound import Bound
 from harness.objectives.objective import Objective
+from harness.rankers.gaps import plausible_gap
 from harness.rankers.protocol import Table
 
 
@@ -52,6 +53,15 @@ class Part:
         key = digest(self.data.fingerprint, xxhash.xxh3_64_hexdigest(self.mask.tobytes()), features)
         categorical = tuple(place for place, name in enumerate(features) if name in self.data.schema.categories)
         return Table(key, lambda: self.data.take(self.rows, features), features, categorical, len(self.rows))
+
+    def gaps(self, features: tuple[str, ...]) -> dict[str, int]:
+        """For each feature with missing values, how many rows of new input may all lack it."""
+        values, names = self.data.features, self.data.feature_names
+        return {
+            names[place]: plausible_gap(np.isnan(values[self.rows, place]), self.offsets)
+            for place in np.flatnonzero(np.isnan(values.min(axis=0)))
+            if names[place] in features
+        }
 
     def bind(self, objective: Objective, imputed: Array | None) -> Bound:
         weights = self.data.column("weight")[self.rows] if self.data.has("weight") else None
