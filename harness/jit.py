@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.extending import register_jitable
 
-from harness.files import digest, file_digest
+from harness.files import PACKAGE, digest, file_digest
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -40,14 +40,16 @@ def _compile(function: Function, options: dict[str, Any]) -> Function:
     sources = _sources(function, [])
     switches = [value for value in _enclosed(function) if isinstance(value, bool)]
     function.__qualname__ = f"{function.__name__}_{digest(sources, switches)}"
+    # A user's function may read constants from anywhere, which numba freezes, so its code is never stored.
     stored = all(version for _, version in sources)
     return cast(Function, numba.njit(cache=stored, nogil=True, **options)(function))
 
 
 def _sources(function: Any, found: list[tuple[str, str]]) -> list[tuple[str, str]]:
-    """The name and file digest of a function and of each function that it calls."""
+    """The name and file digest of a function and of each function that it calls. Only ours have a digest."""
     path = Path(function.__code__.co_filename)
-    entry = (f"{function.__module__}.{function.__code__.co_qualname}", _file_digest(path) if path.is_file() else "")
+    ours = path.is_relative_to(PACKAGE) and path.is_file()
+    entry = (f"{function.__module__}.{function.__code__.co_qualname}", _file_digest(path) if ours else "")
     if entry not in found:
         found.append(entry)
         named = [function.__globals__.get(name) for name in function.__code__.co_names]
