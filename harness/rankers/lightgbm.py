@@ -7,44 +7,39 @@ from typing import Any
 
 import lightgbm
 import numpy as np
-from lightgbm.basic import _ConfigAliases
 
 from harness.arrays import Array
 from harness.objectives.objective import Objective
+from harness.rankers.features import Features
+from harness.rankers.lightgbm_params import VOCABULARY
+from harness.rankers.passed import Setup
 from harness.rankers.protocol import Table, Task
 from harness.rankers.recipes import Plan
-from harness.rankers.shared import builtin_loss, check_passed, remembered, row_weights
+from harness.rankers.shared import builtin_loss, remembered, row_weights
 
 SUFFIX = ".txt"
 _LOSSES = {"lambdamart": "lambdarank", "xendcg": "rank_xendcg", "regression": "regression"}
-_OWNED = {
-    "objective": "set objective=builtin and objective.loss",
-    "num_iterations": "set ranker.rounds",
-    "early_stopping_round": "set ranker.patience",
-    "metric": "set eval.metric",
-    "seed": "set seed",
-    "num_threads": "set hydra.launcher.cores",
-    "categorical_feature": "set data.categorical",
-    "boosting": "stopping early needs plain boosting",
-}
+# Those with a value for each feature, and the value that leaves a feature alone.
+_BY_FEATURE = {
+    "feature_contri": 1, "max_bin_by_feature": 255, "cegb_penalty_feature_lazy": 0, "cegb_penalty_feature_coupled": 0,
+}  # fmt: skip
+_NEED_EXACT_LEAVES = {"monotone_constraints", "path_smooth", "linear_tree"}  # quantising fits the leaves anew
 _BINNING = (
     "max_bin", "max_bin_by_feature", "min_data_in_bin", "bin_construct_sample_cnt", "data_random_seed",
     "feature_pre_filter", "use_missing", "zero_as_missing", "linear_tree", "enable_bundle", "is_enable_sparse",
-    "forcedbins_filename", "verbosity",
+    "verbosity",
 )  # fmt: skip
 
 
-def parameters(plan: Plan, objective: Objective) -> dict[str, Any]:
-    official = {alias: name for name, aliases in _ConfigAliases._get_all_param_aliases().items() for alias in aliases}
-    passed = {official.get(name, name): value for name, value in plan.params.items()}
-    check_passed(passed, "LightGBM", official, _OWNED)
+def parameters(plan: Plan, objective: Objective, features: Features) -> dict[str, Any]:
+    passed = _in_model_order(VOCABULARY.read(plan.params), features)
     params: dict[str, Any] = {
         "objective": "custom",
         "learning_rate": plan.learning_rate,
         "num_leaves": plan.leaves,
         "feature_fraction": plan.feature_share,
         "min_data_in_leaf": plan.leaf_rows,
-        "bagging_freq": 1 if "bagging_fraction" in passed else None,  # without it, that is ignored
+        "bagging_freq": 1 if passed.get("bagging_fraction") else None,  # without it, that is ignored
         "extra_trees": plan.random_splits or None,
         "seed": objective.seed,
         "data_random_seed": 1,  # with the next: one binning serves every seed and leaf size
@@ -60,9 +55,37 @@ def parameters(plan: Plan, objective: Objective) -> dict[str, Any]:
             params["lambdarank_truncation_level"] = pairs.k or 10_000
         if (gain := objective.policies.gain) not in (None, "exponential"):
             params["label_gain"] = list(range(31)) if gain == "linear" else list(gain or ())
-    elif plan.quantise:  # the default of 4 bins ruins ranking losses
+    elif plan.quantise and not any(map(passed.get, _NEED_EXACT_LEAVES)):
+        # The default of 4 bins ruins ranking losses.
         params |= {"use_quantized_grad": True, "num_grad_quant_bins": 16, "quant_train_renew_leaf": True}
-    return {name: value for name, value in params.items() if value is not None} | passed
+    params = {name: value for name, value in (params | passed).items() if value is not None}
+    if passed:
+        _try_out(params, len(features.names))
+        VOCABULARY.check(passed, Setup(params, features, plan.rounds))
+    return params
+
+
+def _in_model_order(passed: dict[str, Any], features: Features) -> dict[str, Any]:
+    placed = dict(passed)
+    for name, value in passed.items():
+        if value is None:
+            continue
+        if name == "monotone_constraints":
+            placed[name] = features.directions(value)
+        elif name == "interaction_constraints":
+            placed[name] = features.groups(value)
+        elif name in _BY_FEATURE:
+            placed[name] = features.one_each(name, value, _BY_FEATURE[name])
+    return placed
+
+
+def _try_out(params: dict[str, Any], width: int) -> None:
+    """Let the library judge the values. The device may be a worker's alone."""
+    params = params | {"device_type": "cpu", "num_threads": 1, "verbosity": -1}
+    try:
+        lightgbm.Booster(params, lightgbm.Dataset(np.zeros((2, width)), [0, 1], group=[2], params=params))
+    except (lightgbm.basic.LightGBMError, TypeError, ValueError) as error:
+        raise VOCABULARY.rejection(error) from None
 
 
 @dataclass(frozen=True)

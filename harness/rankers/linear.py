@@ -11,20 +11,25 @@ from typing import Any
 import numpy as np
 
 from harness.arrays import Array
+from harness.errors import UnsupportedError
 from harness.objectives.objective import Objective
+from harness.rankers.features import Features
+from harness.rankers.passed import Vocabulary
 from harness.rankers.protocol import Task
 from harness.rankers.recipes import Plan
-from harness.rankers.shared import builtin_loss, check_passed, remembered
+from harness.rankers.shared import builtin_loss, remembered
 
 SUFFIX = ".json"
 _MAX_CATEGORIES = 100
 _MAX_DEVIATIONS = 1e3
 
 
-def parameters(plan: Plan, objective: Objective) -> dict[str, Any]:
+def parameters(plan: Plan, objective: Objective, features: Features) -> dict[str, Any]:
     builtin_loss(objective, "The linear ranker", (), ())
-    check_passed(plan.params, "The linear ranker", ("ridge",), {})
-    return {"learning_rate": plan.learning_rate, "ridge": 0.1} | plan.params
+    ridge = Vocabulary("The linear ranker", "ridge").read(plan.params).get("ridge", 0.1)
+    if not (isinstance(ridge, int | float) and ridge >= 0):
+        raise UnsupportedError(f"ranker.params.ridge must be a number of at least 0, not {ridge}.")
+    return {"learning_rate": plan.learning_rate, "ridge": ridge}
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 from harness.arrays import Array
 from harness.objectives.bound import Bound
 from harness.objectives.objective import Objective
+from harness.rankers.features import Features
 from harness.rankers.recipes import Plan
 
 
@@ -60,7 +61,7 @@ class Training(Protocol):
 class Ranker(Protocol):
     SUFFIX: str
 
-    def parameters(self, plan: Plan, objective: Objective) -> dict[str, Any]:
+    def parameters(self, plan: Plan, objective: Objective, features: Features) -> dict[str, Any]:
         """The library's effective parameters. Raises `UnsupportedError` for what it cannot honour."""
 
     def begin(self, task: Task) -> Training: ...

@@ -1,11 +1,11 @@
-"""What the rankers have in common: the cache of binned data, and the checks on settings."""
+"""What the rankers have in common: the cache of binned data, and the checks on built-in losses."""
 
 import threading
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection
 from typing import Any, TypeVar
 
 from harness.arrays import Array, spread
-from harness.errors import UnsupportedError, suggest
+from harness.errors import UnsupportedError
 from harness.objectives.bound import Bound
 from harness.objectives.builtin import Builtin
 from harness.objectives.objective import Objective
@@ -25,14 +25,6 @@ def remembered(key: object, size: int, build: Callable[[], Value]) -> Value:
     cache[key] = cache.pop(key)
     value: Value = cache[key][1]
     return value
-
-
-def check_passed(params: Collection[str], library: str, known: Collection[str], owned: Mapping[str, str]) -> None:
-    for name in params:
-        if name in owned:
-            raise UnsupportedError(f"ranker.params.{name} cannot be passed through: {owned[name]}.")
-        if name not in known:
-            raise UnsupportedError(f"{library} has no parameter {name}. {suggest(name, set(known) - set(params))}")
 
 
 def builtin_loss(objective: Objective, library: str, losses: Collection[str], samplers: Collection[str]) -> str | None:

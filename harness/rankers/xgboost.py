@@ -1,8 +1,7 @@
 """XGBoost as a `Ranker`."""
 
-import warnings
+import json
 from collections.abc import Collection
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,26 +12,24 @@ from harness.arrays import Array
 from harness.errors import UnsupportedError
 from harness.objectives.builtin import Builtin
 from harness.objectives.objective import Objective
+from harness.rankers.features import Features
+from harness.rankers.passed import Setup
 from harness.rankers.protocol import Table, Task
 from harness.rankers.recipes import Plan
-from harness.rankers.shared import builtin_loss, check_passed, remembered, row_weights
+from harness.rankers.shared import builtin_loss, remembered, row_weights
+from harness.rankers.xgboost_params import ALL_PAIRS, VOCABULARY
 
 SUFFIX = ".json"
 _LOSSES = {"lambdamart": "rank:ndcg", "map": "rank:map", "pairwise": "rank:pairwise", "regression": "reg:squarederror"}
-_ALIASES = {"learning_rate": "eta", "reg_lambda": "lambda", "reg_alpha": "alpha", "min_split_loss": "gamma"}
-_OWNED = {
-    "objective": "set objective=builtin and objective.loss",
-    "n_estimators": "set ranker.rounds",
-    "eval_metric": "set eval.metric",
-    "seed": "set seed",
-    "nthread": "set hydra.launcher.cores",
-    "booster": "stopping early needs plain boosting",
-}
 
 
-def parameters(plan: Plan, objective: Objective) -> dict[str, Any]:
-    passed = {_ALIASES.get(name, name): value for name, value in plan.params.items()}
-    check_passed(passed, "XGBoost", [name for name in passed if _is_known(name, passed[name])], _OWNED)
+def parameters(plan: Plan, objective: Objective, features: Features) -> dict[str, Any]:
+    passed = VOCABULARY.read(plan.params)
+    # As text, which is the one form that it takes for unnamed columns and that survives a record's JSON.
+    if (signs := passed.get("monotone_constraints")) is not None:
+        passed["monotone_constraints"] = f"({','.join(map(str, features.directions(signs)))})"
+    if (groups := passed.get("interaction_constraints")) is not None:
+        passed["interaction_constraints"] = json.dumps(features.groups(groups))
     params: dict[str, Any] = {
         "eta": plan.learning_rate,
         "min_child_weight": None if isinstance(objective.loss, Builtin) else plan.leaf_rows,
@@ -47,14 +44,28 @@ def parameters(plan: Plan, objective: Objective) -> dict[str, Any]:
         params["objective"] = _LOSSES[loss]
         if (pairs := objective.policies.pairs) is not None:
             params["lambdarank_pair_method"] = "mean" if pairs.name == "per_doc" else "topk"
-            params["lambdarank_num_pair_per_sample"] = pairs.k or pairs.partners or 1_000_000
+            params["lambdarank_num_pair_per_sample"] = pairs.k or pairs.partners or ALL_PAIRS
         if isinstance(objective.policies.gain, tuple):
             raise UnsupportedError("XGBoost's own loss cannot honour a list of gains; our losses can.")
         if objective.policies.gain == "linear":
             params["ndcg_exp_gain"] = False
     else:
         params["base_score"] = 0.0  # it would start a custom objective at 0.5
-    return {name: value for name, value in params.items() if value is not None} | passed
+    params = {name: value for name, value in (params | passed).items() if value is not None}
+    if passed:
+        _try_out(params, len(features.names))
+        VOCABULARY.check(passed, Setup(params, features, plan.rounds))
+    return params
+
+
+def _try_out(params: dict[str, Any], width: int) -> None:
+    """Let the library judge the values. The device may be a worker's alone."""
+    data = xgboost.DMatrix(np.zeros((2, width)), label=[0, 1], group=[2], nthread=1)
+    try:
+        with xgboost.config_context(verbosity=0):
+            xgboost.Booster(params | {"device": "cpu", "nthread": 1, "verbosity": 0}, [data]).save_config()
+    except ValueError as error:
+        raise VOCABULARY.rejection(error) from None
 
 
 @dataclass(frozen=True)
@@ -74,7 +85,8 @@ class Model:
 
 class Training:
     def __init__(self, task: Task) -> None:
-        self._task, self._round, bins = task, 0, task.params.get("max_bin", 256)
+        self._task, self._round = task, 0
+        bins = None if task.params.get("tree_method") == "approx" else int(task.params.get("max_bin", 256))
         lists, weights = task.bound.rows.lists, row_weights(task.bound) if task.builtin else None
         # With groups, XGBoost wants a weight a query, and groups cannot be taken off again.
         grouped = weights is None or task.params["objective"].startswith("rank:")
@@ -120,18 +132,13 @@ def load(content: bytes) -> Model:
     return Model(xgboost.Booster(model_file=bytearray(content)))
 
 
-def _bin(task: Task, bins: int) -> tuple[xgboost.DMatrix, xgboost.DMatrix | None]:
+def _bin(task: Task, bins: int | None) -> tuple[xgboost.DMatrix, xgboost.DMatrix | None]:
+    """Without `bins`, the values are kept, for a method that bins them anew in each round."""
+
     def kinds(table: Table) -> dict[str, Any]:
         types = ["c" if place in table.categorical else "q" for place in range(len(table.names))]
         return {"nthread": task.threads, "feature_types": types, "enable_categorical": bool(table.categorical)}
 
-    train = xgboost.QuantileDMatrix(task.train.features(), max_bin=bins, **kinds(task.train))
+    values, options = task.train.features(), kinds(task.train)
+    train = xgboost.QuantileDMatrix(values, max_bin=bins, **options) if bins else xgboost.DMatrix(values, **options)
     return train, xgboost.DMatrix(task.valid.features(), **kinds(task.valid)) if task.valid else None
-
-
-def _is_known(name: str, value: Any) -> bool:
-    """XGBoost has no list of its parameters, but warns of one that it did not use."""
-    with warnings.catch_warnings(record=True, action="always") as heard, suppress(xgboost.core.XGBoostError):
-        data = xgboost.DMatrix(np.zeros((2, 1)), label=[0, 1], group=[2])
-        xgboost.train({"objective": "rank:ndcg", "nthread": 1, name: value}, data, 1)
-    return not any("are not used" in str(warning.message) for warning in heard or ())

@@ -3,18 +3,15 @@
 import inspect
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
-from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
 
 from harness.config import Config, UnjudgedConfig, flatten, parse, plain
 from harness.data.assemble import incumbent_ranks
-from harness.data.columns import select_features
 from harness.data.ranking_data import RankingData
 from harness.errors import ConfigError, DataError, UnsupportedError
-from harness.files import digest, file_digest, source_digest
+from harness.files import digest, source_digest
 from harness.metrics.grades import gains
 from harness.metrics.ruler import Metric
 from harness.objectives.builtin import Builtin
@@ -22,10 +19,12 @@ from harness.objectives.loss import Loss
 from harness.objectives.objective import Objective
 from harness.objectives.unjudged import resolve_unjudged
 from harness.rankers import ranker_named
+from harness.rankers.features import Features
 from harness.rankers.recipes import Plan, make_plan
 from harness.records.run import library_versions
 from harness.records.study import Request
 from harness.sweep.naming import choices_of
+from harness.sweep.own_code import import_own
 
 _TRAINING_CODE = (
     "arrays.py",
@@ -92,15 +91,15 @@ def study_key(config: Config, data: RankingData) -> str:
 
 
 def resolve(config: Config, data: RankingData) -> Cell:
-    kind = _own_loss(config.objective.target) if config.objective.target else None
+    kind, own_code = _own_loss(config.objective.target) if config.objective.target else (None, None)
     objective = _with_usual_policy(Objective.of(config, kind), config, data)
-    features = select_features(data.schema, config.data.features)
-    if not features:
+    features = Features.choose(data, config.data.features)
+    if not features.names:
         raise DataError("There are no features to train on. `python -m harness check` shows each column's role.")
     if config.data.candidates.depth:
         incumbent_ranks(data, "data.candidates.depth")
-    plan = make_plan(config.ranker, len(data), len(features))
-    params = ranker_named(config.ranker.name).parameters(plan, objective)
+    plan = make_plan(config.ranker, len(data), len(features.names))
+    params = ranker_named(config.ranker.name).parameters(plan, objective, features)
     _check_labels(objective, config, data)
     settings = {
         "ranker": config.ranker.name,
@@ -115,9 +114,10 @@ def resolve(config: Config, data: RankingData) -> Cell:
     if not np.isnan(data.labels).any():  # with every row judged, the policy has nothing to act on
         settings |= {"unjudged": None, "unjudged.weight": None}
     settings = {key: list(value) if isinstance(value, tuple) else value for key, value in settings.items()}
-    own_code = kind and (config.objective.target, file_digest(Path(inspect.getfile(kind))))
-    identity = digest(study_key(config, data), settings | {"data.features": features}, own_code)
-    return Cell(identity, config, objective, plan, params, features, settings)
+    # The same list in ranker.params means another model when data.features has another order.
+    model = settings | {"data.features": features.names}, params
+    identity = digest(study_key(config, data), model, config.objective.target, own_code)
+    return Cell(identity, config, objective, plan, params, features.names, settings)
 
 
 def _with_usual_policy(objective: Objective, config: Config, data: RankingData) -> Objective:
@@ -135,14 +135,14 @@ def _with_usual_policy(objective: Objective, config: Config, data: RankingData) 
     return replace(objective, unjudged=resolve_unjudged(parse(UnjudgedConfig, vars(config.unjudged) | {"name": name})))
 
 
-def _own_loss(target: str) -> type[Loss]:
+def _own_loss(target: str) -> tuple[type[Loss], dict[str, str]]:
     try:
-        kind = resolve_name(target)
+        kind, code = import_own(target)
     except Exception as error:  # the user's module may fail in any way
         raise ConfigError(f"objective._target_={target} cannot be imported: {error!r}") from None
     if not (isinstance(kind, type) and issubclass(kind, Loss)) or inspect.isabstract(kind):
         raise ConfigError(f"objective._target_={target} must be a subclass of PairLoss with a `term`, or of Loss.")
-    return kind
+    return kind, code
 
 
 def _check_labels(objective: Objective, config: Config, data: RankingData) -> None:
