@@ -75,6 +75,8 @@ tracking: {uri: null, experiment: ltr-harness}
 
 hydra:
   output_subdir: null
+  callbacks:
+    credentials: {_target_: harness.cli.hiding.HideCredentials}
   sweep:
     dir: outputs/hydra
     subdir: .

@@ -28,6 +28,7 @@ Exit status: 0 done; 1 a run failed; 2 bad input or configuration; 3 a flag in f
 import gc
 import sys
 
+from harness.credentials import hide
 from harness.errors import HarnessError
 from harness.sweep.processes import load_ahead
 
@@ -51,7 +52,8 @@ def main(arguments: list[str]) -> int:
     except BrokenPipeError:  # a reader such as `head` has seen enough
         return 0
     except OSError as error:
-        print(f"Error: {error}. Finished runs are kept; mend this and run the same command again.", file=sys.stderr)
+        cause = hide(str(error))
+        print(f"Error: {cause}. Finished runs are kept; mend this and run the same command again.", file=sys.stderr)
     except KeyboardInterrupt:
         print("Interrupted. Finished runs are kept; the same command with the same name= resumes.", file=sys.stderr)
         return INTERRUPTED

@@ -5,9 +5,10 @@ from dataclasses import field, fields, is_dataclass, replace
 from functools import cache
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, PlainSerializer, TypeAdapter, ValidationError
 from pydantic.dataclasses import dataclass
 
+from harness.credentials import public
 from harness.errors import ConfigError, suggest
 
 Settings = TypeVar("Settings")
@@ -34,6 +35,7 @@ Chance = Annotated[float, Field(gt=0, lt=1)]
 _one_or_many = BeforeValidator(lambda value: [value] if isinstance(value, str | int) else value)
 Names = Annotated[tuple[str, ...], _one_or_many]
 Gain = Literal["exponential", "linear"] | Annotated[tuple[Annotated[float, Field(ge=0)], ...], AfterValidator(_rising)]
+Address = Annotated[str, PlainSerializer(public)]  # its credentials stay in memory
 Ties = Literal["skip", "soft", "random"]
 Weighting = Literal["query", "none"]
 ScoreTies = Literal["expected", "worst", "best", "input", "docid"]
@@ -184,7 +186,7 @@ class JudgeConfig:
 
 @dataclass(frozen=True, config=STRICT)
 class TrackingConfig:
-    uri: str | None = None
+    uri: Address | None = field(default=None, repr=False)
     experiment: str = "ltr-harness"
 
 

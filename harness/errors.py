@@ -3,9 +3,14 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+from harness.credentials import hide
+
 
 class HarnessError(ValueError):
     """Bad input or configuration: shown as one message, without a traceback."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(hide(message))
 
 
 class ConfigError(HarnessError):

@@ -14,6 +14,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from harness.config import Config, flatten, parse
+from harness.credentials import escaped
 from harness.errors import ConfigError, HarnessError, suggest
 from harness.files import PACKAGE
 
@@ -31,6 +32,7 @@ def as_typed(argument: str) -> str:
         return argument
     if "," in value and key.lstrip("+") in ("data.incumbent", "data.columns.label"):
         return argument  # a sweep, to be refused as one
+    value = escaped(value) if key.endswith((".uri", ".address")) else value
     return f"{key}={QuotedString(value.replace('${', chr(92) + '${'), Quote.single).with_quotes()}"
 
 

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, Protocol
 import psutil
 
 from harness.config import Config
+from harness.credentials import public
 from harness.data.loading import SNAPSHOTS
 from harness.data.ranking_data import RankingData
 from harness.errors import ConfigError
@@ -143,12 +144,14 @@ class DaskCluster:
             import distributed
         except ImportError:
             raise ConfigError("hydra/launcher=dask needs Dask. Install this package's `dask` extra.") from None
+        # Only a WebSocket takes a login. Over TCP it would be looked up as part of the host's name.
+        address = self.address if self.address.startswith(("ws://", "wss://")) else public(self.address)
         try:
-            client = distributed.Client(self.address, timeout=10, set_as_default=False)
+            client = distributed.Client(address, timeout=10, set_as_default=False)
             client.wait_for_workers(1, timeout=60)
         except (OSError, ValueError) as error:
             raise ConfigError(
-                f"No Dask workers answer at {self.address} ({error}). Check hydra.launcher.address."
+                f"No Dask workers answer at {public(address)} ({error}). Check hydra.launcher.address."
             ) from None
         with client:
             yield _gather(client, self._submit(client, jobs, data), partial(self._submit, client, data=data))
