@@ -48,8 +48,19 @@ def write_text(path: Path, text: str) -> None:
     write_bytes(path, text.encode())
 
 
+def json_bytes(value: object) -> bytes:
+    return (json.dumps(value, indent=1, ensure_ascii=False, allow_nan=False) + "\n").encode()
+
+
 def write_json(path: Path, value: object) -> None:
-    write_text(path, json.dumps(value, indent=1, ensure_ascii=False, allow_nan=False) + "\n")
+    write_bytes(path, json_bytes(value))
+
+
+def portable(path: Path) -> str:
+    """Relative if it is within the project, so that it moves with it."""
+    path, project = path.expanduser().absolute(), Path.cwd()
+    inside = next((place for place in (path, path.resolve()) if place.is_relative_to(project)), None)
+    return (inside.relative_to(project) if inside else path).as_posix()
 
 
 def read_versioned(path: Path, version: int) -> dict[str, Any]:
@@ -69,6 +80,10 @@ def read_versioned(path: Path, version: int) -> dict[str, Any]:
 def digest(*values: object) -> str:
     """A short, stable name for JSON-like values."""
     return xxhash.xxh3_64_hexdigest(json.dumps(values, sort_keys=True, default=str).encode())
+
+
+def bytes_digest(content: bytes) -> str:
+    return xxhash.xxh3_128_hexdigest(content)
 
 
 def file_digest(path: Path) -> str:

@@ -3,21 +3,39 @@
 import os
 import sys
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote, unquote
 
-from harness.config import TrackingConfig
+from harness.config import TrackingConfig, plain
+from harness.credentials import escaped, public
 from harness.errors import ConfigError
-from harness.files import OUTPUTS
+from harness.files import OUTPUTS, portable
+from harness.tracking.moving import follow_move
 
 _SQLITE = "sqlite:///"
 
 
 def tracking_uri(config: TrackingConfig) -> str:
-    """A plain path names an SQLite file."""
-    given = config.uri or os.environ.get("MLFLOW_TRACKING_URI") or str(OUTPUTS / "mlflow.db")
+    """The address to connect to, credentials and all. A plain path names an SQLite file."""
+    ambient = os.environ.get("MLFLOW_TRACKING_URI", "")
+    given = config.uri or ambient or str(OUTPUTS / "mlflow.db")
+    if public(ambient) == given:  # a stored address gets its credentials back
+        given = ambient
     if given.startswith(_SQLITE) and "?" not in given:
         return sqlite_uri(Path(unquote(given.removeprefix(_SQLITE))))
-    return given if "://" in given or given.startswith(("databricks", "file:")) else sqlite_uri(Path(given))
+    if "://" in given or given.startswith(("databricks", "file:")):
+        return escaped(given)
+    if public(given) != given:
+        raise ConfigError(f"The tracking address {public(given)} has a login but no scheme. Put https:// in front.")
+    return sqlite_uri(Path(given))
+
+
+def to_store(config: TrackingConfig) -> dict[str, Any]:
+    """The settings as a study keeps them: a store within the project moves with it."""
+    stored = plain(config)
+    if stored["uri"] and "?" not in stored["uri"] and (file := sqlite_file(tracking_uri(TrackingConfig(**stored)))):
+        stored["uri"] = portable(file)
+    return stored
 
 
 def sqlite_uri(path: Path) -> str:
@@ -28,18 +46,25 @@ def sqlite_file(uri: str) -> Path | None:
     return Path(unquote(uri.removeprefix(_SQLITE).partition("?")[0])) if uri.startswith(_SQLITE) else None
 
 
+def artifact_folder(database: Path) -> Path:
+    return database.resolve().parent / "mlflow-artifacts"
+
+
 def ui_command(config: TrackingConfig, port: int) -> tuple[list[str], dict[str, str]]:
     """The command and environment that serve the store to this machine alone."""
     uri = tracking_uri(config)
     if uri.startswith("http"):
-        raise ConfigError(f"The runs are on a server that has its own UI: open {uri}")
-    if (file := sqlite_file(uri)) is not None and not file.exists():
-        raise ConfigError(f"There is no MLflow store at {file}. Run a sweep in this folder first.")
-    options = ["--backend-store-uri", uri, "--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
+        raise ConfigError(f"The runs are on a server that has its own UI: open {public(uri)}")
+    if (file := sqlite_file(uri)) is not None:
+        if not file.exists():
+            raise ConfigError(f"There is no MLflow store at {file}. Run a sweep in this folder first.")
+        follow_move(file, artifact_folder(file))
+    options = ["--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
     # Without `docker` on its PATH, the server does not go looking for a Docker daemon.
     environment = {
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
         **os.environ,
+        "MLFLOW_BACKEND_STORE_URI": uri,  # anyone on the machine can read a command line
         "PATH": str(Path(sys.executable).parent),
     }
     return [sys.executable, "-m", "mlflow", "server", "--no-serve-artifacts", *options], environment

@@ -9,7 +9,9 @@ from mlflow.exceptions import MlflowException
 from harness.config import TrackingConfig
 from harness.errors import ConfigError
 from harness.files import staged
-from harness.tracking.location import sqlite_file, sqlite_uri, tracking_uri
+from harness.tracking import switched
+from harness.tracking.location import artifact_folder, sqlite_file, sqlite_uri, tracking_uri
+from harness.tracking.moving import follow_move
 
 
 def connect(config: TrackingConfig) -> tuple[MlflowClient, str]:
@@ -17,8 +19,9 @@ def connect(config: TrackingConfig) -> tuple[MlflowClient, str]:
     uri = tracking_uri(config)
     if (file := sqlite_file(uri)) is not None:
         _create_once(file)
+        follow_move(file, artifact_folder(file))
     client = MlflowClient(uri)
-    artifacts = (file.parent / "mlflow-artifacts").as_uri() if file else None
+    artifacts = artifact_folder(file).as_uri() if file else None
     experiment = client.get_experiment_by_name(config.experiment)
     if experiment is None:
         try:
@@ -38,7 +41,6 @@ def _create_once(file: Path) -> None:
     file.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(file.with_name(f".{file.name}.lock")):
         if not file.exists():
-            with staged(file) as draft:
-                client = MlflowClient(sqlite_uri(draft))
-                client.search_experiments(max_results=1)
-                client._tracking_client.store.engine.dispose()
+            # Without a pool, no connection holds the draft open while it is renamed.
+            with staged(file) as draft, switched("MLFLOW_SQLALCHEMYSTORE_POOLCLASS", "NullPool"):
+                MlflowClient(sqlite_uri(draft)).search_experiments(max_results=1)
