@@ -12,25 +12,26 @@ import pandas as pd
 
 from harness.cli import terminal
 from harness.cli.settings import allow_only, amend, compose_config
-from harness.cli.sweeping import Task, run_hydra, split_flags
-from harness.config import Config, parse, plain
+from harness.cli.sweeping import Task, asks_hydra, preview, printed_by_hydra, run_hydra
+from harness.config import Config, TrackingConfig, parse, plain
+from harness.credentials import hide
 from harness.data.describe import describe
 from harness.data.leakage import find_leaks
-from harness.data.loading import SNAPSHOTS
 from harness.data.ranking_data import RankingData
-from harness.data.sources import list_files, locate
+from harness.data.sources import list_files
 from harness.data.splits import split_queries
 from harness.errors import ConfigError
 from harness.rankers.scorer import Scorer
 from harness.records.study import Study, fresh_name, owning
-from harness.records.summary import as_csv
 from harness.sweep import shipping
 from harness.sweep.executors import Executor
 from harness.sweep.importing import import_runs
+from harness.sweep.inputs import check_output, note_inputs
 from harness.sweep.judgments import add_judgments
 from harness.sweep.naming import name_runs, swept_axes
 from harness.sweep.publishing import WarmUp, publish
 from harness.sweep.running import Invocation, check_ruler, prepare, run_grid
+from harness.sweep.snapshots import snapshot
 from harness.sweep.training.cell import blank_record
 
 DONE, RUN_FAILED, FLAGGED = 0, 1, 3
@@ -39,22 +40,24 @@ _REVIEWING = ("baseline", "eval", "judge", "fail_on", "tracking")
 
 
 def sweep(arguments: Sequence[str]) -> int:
-    flags, overrides = split_flags(arguments)
-    if {"--cfg", "-c", "--info", "-i"} & set(flags):
-        run_hydra(Task(None, None), arguments)
+    if asks_hydra(arguments):
+        print(hide(printed_by_hydra(arguments)), end="")
         return DONE
-    named = [override for override in overrides if override.lstrip("+").startswith("name=")]
-    invocation, display = _invocation(compose_config(named).name if named else None), terminal.Display()
+    named = [override for override in arguments if override.lstrip("+").startswith("name=")]
+    given, display = preview(arguments), terminal.Display()
+    invocation = _invocation(given.name, arguments)
 
     def on_grid(configs: list[Config], labels: list[str], executor: Executor) -> list[float]:
-        return run_grid(invocation, configs, labels, executor, display, lambda: WarmUp(configs[0].tracking))
+        return run_grid(invocation, configs, labels, executor, display, lambda: WarmUp(given.tracking))
 
     with owning(invocation.name), display.bar:
         run_hydra(Task(invocation, on_grid), [*(a for a in arguments if a not in named), f"++name={invocation.name}"])
-        return _conclude(Study.open(invocation.name), invocation, display, may_train=True)
+        return _conclude(Study.open(invocation.name), invocation, display, given.tracking)
 
 
 def check(arguments: Sequence[str]) -> int:
+    if asks_hydra(arguments):
+        return sweep(arguments)
     display = terminal.Display()
 
     def on_grid(configs: list[Config], labels: list[str], executor: Executor) -> list[float]:
@@ -85,10 +88,10 @@ def evaluate(arguments: Sequence[str]) -> int:
     config, display = compose_config(overrides), terminal.Display()
     config = replace(config, data=replace(config.data, path=files[0]))
     runs = [file for given in files[1:] for file in list_files(given)]
-    invocation = _invocation(config.name)
+    invocation = _invocation(config.name, ["evaluate", *arguments])
     with owning(invocation.name), display.bar:
         import_runs(invocation, config, files[0], runs)
-        return _conclude(Study.open(invocation.name), invocation, display)
+        return _conclude(Study.open(invocation.name), invocation, display, config.tracking)
 
 
 def report(arguments: Sequence[str]) -> int:
@@ -103,30 +106,32 @@ def report(arguments: Sequence[str]) -> int:
         if judgments == "null":
             study.judgments = study.before_judgments = None
         elif judgments:
+            snapshot(study)
             add_judgments(study, judgments, config.data)
+            note_inputs(study, [judgments])
         study.config = plain(replace(config, data=stored.data, fail_on=stored.fail_on))
-        invocation = _invocation(name)
+        invocation = _invocation(name, ["report", *arguments])
         if judgments or any(override.startswith(("eval", "baseline", "judge")) for override in overrides):
             study.note_command(invocation.command)
-        return _conclude(study, invocation, display, config.fail_on)
+        return _conclude(study, invocation, display, config.tracking, config.fail_on)
 
 
 def predict(arguments: Sequence[str]) -> int:
     (name, file), overrides = _positional(arguments, "predict NAME FILE [run=RUN] [fold=K] [out=FILE]", 2)
     allow_only(overrides, ("run", "fold", "out", "data.columns"), "predict")
-    study, fold, out = Study.open(name), _take(overrides, "fold"), _take(overrides, "out")
-    run = shipping.find_run(study, _take(overrides, "run"))
-    scorer = Scorer.open(shipping.ship(run, None if fold is None else _whole_number(fold, "fold")))
-    schema, config = RankingData.open(SNAPSHOTS / study.data).schema, amend(study.config, overrides)
-    _emit(shipping.predict(scorer, schema, file, config.data), out, name, list(locate(file)))
+    study, fold = Study.open(name), _take(overrides, "fold")
+    out, run = _output(study, overrides, file), shipping.find_run(study, _take(overrides, "run"))
+    scorer = Scorer.open(shipping.ship(study, run, None if fold is None else _whole_number(fold, "fold")))
+    _emit(shipping.predict(scorer, snapshot(study).schema, file, amend(study.config, overrides).data), out, name)
     return DONE
 
 
 def export(arguments: Sequence[str]) -> int:
     (name,), overrides = _positional(arguments, "export NAME [run=RUN] [out=FILE]", 1)
     allow_only(overrides, ("run", "out"), "export")
-    run = shipping.find_run(Study.open(name), _take(overrides, "run"))
-    _emit(shipping.with_ranks(pd.read_parquet(run.scores_path)), _take(overrides, "out"), name, [run.scores_path])
+    study = Study.open(name)
+    out, run = _output(study, overrides), shipping.find_run(study, _take(overrides, "run"))
+    _emit(shipping.with_ranks(pd.read_parquet(run.scores_path)), out, name)
     return DONE
 
 
@@ -149,14 +154,14 @@ def _conclude(
     study: Study,
     invocation: Invocation,
     display: terminal.Display,
+    tracking: TrackingConfig,
     fail_on: Sequence[str] | None = None,
-    may_train: bool = False,
 ) -> int:
     if not study.runs():
         reasons = [request.skipped for request in study.requests if request.skipped]
         raise ConfigError(reasons[0] if reasons else f"{study.name} has no finished run yet. Run its sweep again.")
     display.stage("Reviewing")
-    published = publish(study, may_train)
+    published = publish(study, tracking)
     display.bar.stop()
     terminal.show_review(published.summary, study.report_folder / "report.md")
     for warning in [*invocation.notices, *published.warnings]:
@@ -169,8 +174,8 @@ def _conclude(
     return FLAGGED if failing else DONE
 
 
-def _invocation(name: str | None) -> Invocation:
-    return Invocation(name or fresh_name(), shlex.join(["python", "-m", "harness", *sys.argv[1:]]))
+def _invocation(name: str | None, arguments: Sequence[str]) -> Invocation:
+    return Invocation(name or fresh_name(), shlex.join(["python", "-m", "harness", *arguments]))
 
 
 def _positional(arguments: Sequence[str], usage: str, wanted: int, more: bool = False) -> tuple[list[str], list[str]]:
@@ -196,9 +201,17 @@ def _whole_number(value: str, key: str) -> int:
     return int(value)
 
 
-def _emit(ranked: pd.DataFrame, out: str | None, tag: str, inputs: Sequence[Path]) -> None:
+def _output(study: Study, overrides: list[str], *also_read: str) -> Path | None:
+    """`out=`, once it is known to be safe to write."""
+    if (given := _take(overrides, "out")) is None:
+        return None
+    check_output(out := Path(given).expanduser(), study, also_read)
+    return out
+
+
+def _emit(ranked: pd.DataFrame, out: Path | None, tag: str) -> None:
     if out is None:
-        sys.stdout.write(as_csv(ranked, None))
+        sys.stdout.write(shipping.as_table(ranked))
     else:
-        shipping.write_scores(ranked, Path(out).expanduser(), tag, inputs)
+        shipping.write_scores(ranked, out, tag)
         terminal.err.print(f"Wrote {len(ranked):,} scores to {out}")

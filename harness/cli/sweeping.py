@@ -2,16 +2,23 @@
 
 import os
 import sys
-from collections.abc import Callable, Sequence
+from argparse import ArgumentParser
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import redirect_stdout
 from dataclasses import dataclass
+from io import StringIO
+from itertools import islice
 from typing import Any
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
-from omegaconf import DictConfig
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import ValueType
+from omegaconf import DictConfig, OmegaConf
 
 from harness.cli.settings import CONF, as_typed, plain_errors, to_config
-from harness.config import Config
+from harness.config import Config, parse
+from harness.credentials import hide
 from harness.errors import ConfigError
 from harness.sweep.executors import DaskCluster, Executor, Inline, LocalProcesses
 from harness.sweep.running import Invocation, Observer, run_grid
@@ -50,7 +57,7 @@ class Task:
 def run_hydra(task: Task, arguments: Sequence[str]) -> None:
     """A single run is a sweep of one cell, so `-m` is always on."""
     own_arguments, full_error = sys.argv, os.environ.get("HYDRA_FULL_ERROR", "0")
-    mode = [] if {"-m", "--multirun", "--cfg", "-c", "--info", "-i"} & set(arguments) else ["-m"]
+    mode = [] if asks_hydra(arguments) or {"-m", "--multirun"} & set(arguments) else ["-m"]
     flags, overrides = split_flags(arguments)
     sys.argv, os.environ["HYDRA_FULL_ERROR"] = [sys.argv[0], *mode, *map(as_typed, overrides), *flags], "1"
     try:
@@ -60,6 +67,43 @@ def run_hydra(task: Task, arguments: Sequence[str]) -> None:
         sys.argv, os.environ["HYDRA_FULL_ERROR"] = own_arguments, full_error
 
 
+def asks_hydra(arguments: Sequence[str]) -> bool:
+    """Whether Hydra is to print something, and run nothing."""
+    return any(argument.partition("=")[0] in ("--cfg", "-c", "--info", "-i") for argument in arguments)
+
+
+def printed_by_hydra(arguments: Sequence[str]) -> str:
+    """What `--cfg` or `--info` prints, credentials and all."""
+    with redirect_stdout(StringIO()) as text:
+        run_hydra(Task(None, None), arguments)
+    return text.getvalue()
+
+
+def preview(arguments: Sequence[str]) -> Config:
+    """A sweep's `name` and `tracking`, wherever they are set. They are needed before Hydra hands out any cell."""
+    flags, overrides = split_flags(arguments)
+    search = ArgumentParser(add_help=False)
+    for flag in ("dir", "name", "path"):
+        search.add_argument(f"--config-{flag}", f"-c{flag[0]}", dest=flag)
+    places = [f"--config-{flag}={value}" for flag, value in vars(search.parse_known_args(flags)[0]).items() if value]
+    with plain_errors():
+        composed = OmegaConf.create(printed_by_hydra([*_first_cell(overrides), *places, "--cfg", "job"]))
+        tracking = OmegaConf.to_container(composed.tracking, resolve=True)
+        return parse(Config, {"name": composed.name, "tracking": tracking})
+
+
+def _first_cell(overrides: Sequence[str]) -> Iterator[str]:
+    parser = OverridesParser.create()
+    for typed in overrides:
+        (override,) = parser.parse_overrides([as_typed(typed)])
+        if not override.is_sweep_override():
+            yield typed
+        elif override.is_discrete_sweep() and override.value_type != ValueType.GLOB_CHOICE_SWEEP:
+            yield from (
+                f"{override.get_key_element()}={value}" for value in islice(override.sweep_string_iterator(), 1)
+            )
+
+
 def split_flags(arguments: Sequence[str]) -> tuple[list[str], list[str]]:
     """Hydra's own flags with their values, and the overrides; it wants the overrides in one run."""
     is_override = [
@@ -67,7 +111,8 @@ def split_flags(arguments: Sequence[str]) -> tuple[list[str], list[str]]:
     ]
     flags = [argument for argument, override in zip(arguments, is_override, strict=True) if not override]
     for before, flag in zip(["", *flags], flags, strict=False):
-        if not flag.startswith("-") and (not before.startswith("-") or before in ("-m", "--multirun")):
+        is_stray = not flag.startswith("-") and (not before.startswith("-") or before in ("-m", "--multirun"))
+        if is_stray or hide(flag) != flag:  # Hydra would echo the credentials
             raise ConfigError(f"{flag!r} is neither a command nor KEY=VALUE. See python -m harness --help.")
     return flags, [argument for argument, override in zip(arguments, is_override, strict=True) if override]
 

@@ -12,6 +12,7 @@ from typing import Any
 from filelock import FileLock
 
 from harness.config import parse
+from harness.credentials import hide, public_command
 from harness.errors import ConfigError, suggest
 from harness.files import OUTPUTS, REPORTS, read_versioned, write_json
 from harness.records.run import StoredRun
@@ -29,6 +30,9 @@ class Request:
     label: str = ""
     skipped: str | None = None  # the reason
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "label", hide(self.label))
+
 
 @dataclass
 class Study:
@@ -43,6 +47,11 @@ class Study:
     others: list[str] = field(default_factory=list)  # baselines and imported runs
     judgments: str | None = None  # the file that holds all that were added since the snapshot
     before_judgments: dict[str, Any] | None = None
+    inputs: list[str] = field(default_factory=list)  # the user's files, folders and globs that it has read
+    written: dict[str, str] = field(default_factory=dict)  # the digest of each file of its report, as it wrote it
+
+    def __post_init__(self) -> None:
+        self.commands = list(map(public_command, self.commands))  # release 0.1.0 stored them as typed
 
     @property
     def folder(self) -> Path:
@@ -67,6 +76,7 @@ class Study:
         write_json(self.folder / "study.json", {"format": FORMAT, **asdict(self)})
 
     def note_command(self, command: str) -> None:
+        command = public_command(command)
         self.commands = [*(earlier for earlier in self.commands if earlier != command), command]
 
     def retire(self) -> Path:
@@ -77,19 +87,26 @@ class Study:
             shutil.move(self.report_folder, shelf / "report")
         return shelf
 
+    def retired(self) -> list["Study"]:
+        """The others that have held its name."""
+        return [study for study in self._shelved(self.name) if study.id != self.id]
+
+    @classmethod
+    def _shelved(cls, name: str) -> Iterator["Study"]:
+        return map(cls._read, sorted((SWEEPS / name).glob("earlier/*/study.json"), reverse=True))
+
     @classmethod
     def resume(cls, name: str, key: str, data: str, tell: Callable[[str], None]) -> "Study":
         """The study that has this name and key: the current one, a retired one, or a new one."""
         current = cls.find(name)
         if current and current.key == key:
             return current
-        shelved = map(cls._read, sorted((SWEEPS / name).glob("earlier/*/study.json"), reverse=True))
-        study = next((study for study in shelved if study.key == key), cls(name, key, data, {}))
+        study = next((study for study in cls._shelved(name) if study.key == key), cls(name, key, data, {}))
         if current:
             shelf = current.retire()
             tell(f"{name} starts anew: its data, split, metric or code changed. The old is in {shelf}.")
             if current.data == data:
-                study.judgments = current.judgments
+                study.judgments, study.inputs = current.judgments, current.inputs
             elif current.judgments:
                 tell(f"Judgments added to it do not carry over. Pass them again: report {name} judgments=FILE")
         return study

@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from harness.files import file_digest, read_versioned, write_json, write_text
+from harness.files import json_bytes, read_versioned
 
 FORMAT = 1
-_TABLES = ("runs", "effects", "segments", "queries", "curves", "to_judge")
+SUMMARY = "summary.json"
+TABLES = ("runs", "effects", "segments", "queries", "curves", "to_judge")
 _FORMULA = re.compile(r"[=+@\t\r]|-(?!\d+$)")
 
 
@@ -21,23 +22,12 @@ class Review(NamedTuple):
     summary: dict[str, Any]
     tables: dict[str, pd.DataFrame]  # by file name, less `.csv`
 
-    def save(self, folder: Path) -> None:
-        _keep_filled_list(folder)
-        for name in _TABLES:
-            if name in self.tables:
-                write_text(folder / f"{name}.csv", as_csv(self.tables[name]))
-            else:
-                (folder / f"{name}.csv").unlink(missing_ok=True)
-        if self.summary["to_judge"]:
-            self.summary["to_judge"]["digest"] = file_digest(folder / "to_judge.csv")
-        write_json(folder / "summary.json", self.summary)
-
-
-def _keep_filled_list(folder: Path) -> None:
-    """An assessor may be working in the list itself. What they typed must outlive the next list."""
-    listed, written = folder / "to_judge.csv", (read_summary(folder) or {}).get("to_judge") or {}
-    if listed.is_file() and (content := file_digest(listed)) != written.get("digest"):
-        listed.replace(folder / f"to_judge.edited-{content[:6]}.csv")
+    def files(self) -> dict[str, bytes | None]:
+        """By name. None stands for a table that this review lacks, and an earlier one may have had."""
+        sheets = {
+            f"{name}.csv": as_sheet(self.tables[name]).encode() if name in self.tables else None for name in TABLES
+        }
+        return sheets | {SUMMARY: json_bytes(self.summary)}
 
 
 def view_key(metric: object, view: str) -> str:
@@ -46,7 +36,7 @@ def view_key(metric: object, view: str) -> str:
 
 
 def read_summary(folder: Path) -> dict[str, Any] | None:
-    path = folder / "summary.json"
+    path = folder / SUMMARY
     return read_versioned(path, FORMAT) if path.is_file() else None
 
 
@@ -60,12 +50,12 @@ def as_json(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def as_csv(table: pd.DataFrame, digits: str | None = "%.6g", separator: str = ",") -> str:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+def as_sheet(table: pd.DataFrame) -> str:
+    """CSV for people: text that a spreadsheet would run as a formula gets a leading apostrophe."""
 
     def defuse(cell: Any) -> Any:
         cell = json.dumps(cell) if isinstance(cell, list | dict) else cell
         return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
     text = {name: table[name].map(defuse) for name in table if not pd.api.types.is_numeric_dtype(table[name])}
-    return str(table.assign(**text).to_csv(index=False, float_format=digits, sep=separator, lineterminator="\n"))
+    return str(table.assign(**text).to_csv(index=False, float_format="%.6g", lineterminator="\n"))

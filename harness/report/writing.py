@@ -2,30 +2,31 @@
 
 import re
 import warnings
-from pathlib import Path
+from io import BytesIO
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
 from harness.errors import count
-from harness.files import staged, write_text
 from harness.records.summary import Review
 from harness.report import figures, wording
 
 _FILTERS = ("text", "code", "number", "signed", "span", "percent", "lead", "listed", "largest")
 
 
-def write_report(review: Review, folder: Path) -> None:
+def render_report(review: Review) -> dict[str, bytes | None]:
+    """Each file by name. None stands for one that this review lacks, and an earlier one may have had."""
+
     def save(name: str, figure: Figure | None) -> None:
-        if figure is None:  # an earlier review may have had one
-            (folder / f"{name}.png").unlink(missing_ok=True)
-            return
-        with staged(folder / f"{name}.png") as draft, warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph")  # a name in a script that the font lacks
-            figure.savefig(draft, metadata={"Software": None})
+        picture = BytesIO()
+        if figure is not None:
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "Glyph")  # a name in a script that the font lacks
+                figure.savefig(picture, format="png", metadata={"Software": None})
+        files[f"{name}.png"] = picture.getvalue() or None
 
     review.summary["headline"] = wording.headline(review.summary)
-    review.save(folder)
+    files = review.files()
     drawn = figures.draw_all(review, save)
     templates = Environment(
         loader=PackageLoader(__package__), undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
@@ -35,4 +36,4 @@ def write_report(review: Review, folder: Path) -> None:
     page = templates.get_template("report.md.j2").render(
         review.summary, summary=review.summary, figures=drawn, tables=sorted(review.tables), words=wording
     )
-    write_text(folder / "report.md", re.sub(r"\n{3,}", "\n\n", page).strip() + "\n")
+    return files | {"report.md": (re.sub(r"\n{3,}", "\n\n", page).strip() + "\n").encode()}

@@ -11,6 +11,7 @@ from harness.files import digest, file_digest
 from harness.metrics.grades import gains
 from harness.records.run import RunOutput, RunRecord
 from harness.sweep.cells import study_key
+from harness.sweep.inputs import note_inputs
 from harness.sweep.naming import choose_baseline, name_runs
 from harness.sweep.running import Invocation, check_ruler, enrol
 
@@ -25,7 +26,7 @@ def import_runs(invocation: Invocation, config: Config, judgments: str, files: S
     data, runs = read_runs(judgments, files, config.data)
     gains(data.rows["label"].dropna().to_numpy(), config.eval.conventions.gain, "eval.gain")
     records = [
-        RunRecord(digest(data.fingerprint, name, file_digest(file)), "imported", data.fingerprint, name)
+        RunRecord(imported_id(data.fingerprint, name, file_digest(file)), "imported", data.fingerprint, name)
         for name, file in zip(names, files, strict=True)
     ]
     choose_baseline(config.baseline, records, name_runs(records, ()))
@@ -36,4 +37,10 @@ def import_runs(invocation: Invocation, config: Config, judgments: str, files: S
         if study.run(record.id) is None:
             RunOutput(record, {"rows": rows, "score": scores}).save(study.run_folder(record.id), data)
     study.others = ids
+    note_inputs(study, [judgments, *files])
     study.save()
+
+
+def imported_id(fingerprint: str, name: str, content: str) -> str:
+    """`content` is the digest of the run's file."""
+    return digest(fingerprint, name, content)

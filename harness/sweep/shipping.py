@@ -1,6 +1,5 @@
 """The model that ships, and scoring new rows with it."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,8 +15,7 @@ from harness.data.formats.text import format_of
 from harness.data.formats.trec import format_run
 from harness.data.formats.values import as_numbers
 from harness.data.hashing import pair_keys
-from harness.data.loading import SNAPSHOTS
-from harness.data.ranking_data import RankingData, Schema
+from harness.data.ranking_data import Schema
 from harness.data.reading import ignore_progress, read_frames
 from harness.data.sources import locate
 from harness.errors import ConfigError, DataError, some, suggest
@@ -26,10 +24,11 @@ from harness.metrics.ranking import rank_some
 from harness.rankers.scorer import Scorer
 from harness.records.run import StoredRun
 from harness.records.study import Study
-from harness.records.summary import as_csv, read_summary
+from harness.records.summary import read_summary
 from harness.sweep.cells import resolve
 from harness.sweep.executors import available_cores
 from harness.sweep.naming import name_runs, swept_axes
+from harness.sweep.snapshots import snapshot
 from harness.sweep.training.fold import Fit
 
 
@@ -39,10 +38,9 @@ def find_run(study: Study, name: str | None) -> StoredRun:
     names = name_runs([run.record for run in study.runs()], swept_axes(study.requests))
     known = {names[run.record.id][0]: run for run in runs}
     if name is None:
-        summary = read_summary(study.report_folder)
-        if summary is None or summary["verdict"] is None:
+        verdict = (read_summary(study.report_folder) or {}).get("verdict") or {}
+        if (name := verdict.get("winner")) is None:
             raise ConfigError(f"{study.name} has no winner on file. Run `report {study.name}`, or pass run=.")
-        name = summary["verdict"]["winner"]
     if name not in known:
         raise ConfigError(f"{study.name} has no finished run named {name!r}. {suggest(str(name), known)}")
     return known[name]
@@ -58,11 +56,11 @@ def model_folder(run: StoredRun, fold: int | None = None) -> Path:
     return run.folder / "models" / ("final" if fold is None and folds > 1 else f"fold{fold or 1}")
 
 
-def ship(run: StoredRun, fold: int | None = None) -> Path:
+def ship(study: Study, run: StoredRun, fold: int | None = None) -> Path:
     """The model's folder, after training the final model if it is not there yet."""
     folder = model_folder(run, fold)
     if not folder.exists():
-        data = RankingData.open(SNAPSHOTS / run.record.data)
+        data = snapshot(study)
         cell = replace(resolve(parse(Config, run.record.config), data), params=run.record.params)
         fit = Fit(cell, data, np.ones(len(data.query_ids), bool), None, available_cores())
         with staged(folder) as draft:
@@ -108,16 +106,19 @@ def with_ranks(scored: pd.DataFrame) -> pd.DataFrame:
     return scored.assign(rank=ranks)
 
 
-def write_scores(ranked: pd.DataFrame, out: Path, tag: str, inputs: Sequence[Path] = ()) -> None:
+def as_table(ranked: pd.DataFrame, separator: str = ",") -> str:
+    """For programs to join on, so ids are exactly as they came."""
+    return str(ranked.to_csv(index=False, sep=separator, lineterminator="\n"))
+
+
+def write_scores(ranked: pd.DataFrame, out: Path, tag: str) -> None:
     """A table or a TREC run, by the ending of the name."""
-    if any(out.exists() and out.samefile(path) for path in inputs):
-        raise ConfigError(f"out={out} is the input. Choose another file.")
     ending = out.suffix.lower()
     if ending == ".parquet":
         with staged(out) as draft:
             ranked.to_parquet(draft, index=False)
     elif ending in (".csv", ".tsv"):
-        write_text(out, as_csv(ranked, None, "," if ending == ".csv" else "\t"))
+        write_text(out, as_table(ranked, "," if ending == ".csv" else "\t"))
     elif ending in (".trec", ".run", ".txt", ""):
         write_text(out, format_run(ranked, tag))
     else:

@@ -10,22 +10,57 @@ from typing import Any
 import mlflow.pyfunc
 import pandas as pd
 from mlflow import MlflowClient
-from mlflow.entities import LoggedModelOutput, Run
+from mlflow.entities import LoggedModel, LoggedModelOutput, Run
+from mlflow.exceptions import MlflowException
 from mlflow.models import Model, ModelSignature
 from mlflow.types import ColSpec, Schema
 
 from harness.arrays import Array
 from harness.rankers.scorer import Scorer
+from harness.tracking import switched
+
+_MODEL = "harness.model"
 
 
-def log_model(client: MlflowClient, run: Run, folder: Path) -> str:
-    """Returns the address for `mlflow.pyfunc.load_model`."""
+def offer_model(client: MlflowClient, run: Run, folder: Path) -> str:
+    """Log the winner's model unless it is there. Returns the address for `mlflow.pyfunc.load_model`."""
+    logged = _model_of(client, run)
+    if logged is None or not client.list_logged_model_artifacts(logged.model_id):
+        withdraw_model(client, run)
+        logged = _log_model(client, run, folder)
+        client.set_tag(run.info.run_id, _MODEL, logged.model_uri)
+    client.set_logged_model_tags(logged.model_id, {"role": "winner"})
+    return str(logged.model_uri)
+
+
+def withdraw_model(client: MlflowClient, run: Run) -> None:
+    """A former winner's model is marked and not deleted, as someone may be serving it."""
+    if logged := _model_of(client, run):
+        client.set_logged_model_tags(logged.model_id, {"role": "superseded"})
+
+
+def _model_of(client: MlflowClient, run: Run) -> LoggedModel | None:
+    if _MODEL not in run.data.tags:
+        return None
+    try:
+        return client.get_logged_model(run.data.tags[_MODEL].removeprefix("models:/"))
+    except MlflowException as error:
+        if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+            raise
+        return None
+
+
+def _log_model(client: MlflowClient, run: Run, folder: Path) -> LoggedModel:
     described = json.loads((folder / "signature.json").read_text(encoding="utf-8"))
     inputs = [
         ColSpec("string" if name in described["categories"] else "double", name) for name in described["features"]
     ]
     logged = client.create_logged_model(run.info.experiment_id, "model", source_run_id=run.info.run_id)
-    with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings():
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        warnings.catch_warnings(),
+        switched("MLFLOW_UV_AUTO_DETECT", "false"),  # it would copy the user's pyproject.toml and uv.lock
+    ):
         warnings.filterwarnings("ignore", ".*input example")  # it would copy the user's rows into the store
         mlflow.pyfunc.save_model(
             f"{scratch}/model",
@@ -38,7 +73,7 @@ def log_model(client: MlflowClient, run: Run, folder: Path) -> str:
         client.log_model_artifacts(logged.model_id, f"{scratch}/model")
     client.finalize_logged_model(logged.model_id, "READY")
     client.log_outputs(run.info.run_id, [LoggedModelOutput(logged.model_id, 0)])
-    return str(logged.model_uri)
+    return logged
 
 
 class _Loaded:
