@@ -1,13 +1,17 @@
 """Real processes that fail, die, are killed, or run at once. Every server here binds to 127.0.0.1."""
 
+import base64
 import os
 import resource
 import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from http.client import HTTPConnection
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import distributed
@@ -94,6 +98,32 @@ def serving(words, **options):
         process.wait()
 
 
+@contextmanager
+def behind_a_login(port, login):
+    """A proxy for the server at that port. Yields its own port."""
+
+    class Gate(BaseHTTPRequestHandler):
+        def relay(self):
+            body, status, answer = self.rfile.read(int(self.headers.get("Content-Length", 0))), 401, b"Who?"
+            if self.headers["Authorization"] == f"Basic {base64.b64encode(login.encode()).decode()}":
+                with closing(HTTPConnection("127.0.0.1", port)) as server:
+                    server.request(self.command, self.path, body, dict(self.headers))
+                    response = server.getresponse()
+                    status, answer = response.status, response.read()
+            self.send_response_only(status)
+            self.end_headers()
+            self.wfile.write(answer)
+
+        do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = relay
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Gate) as gate:
+        threading.Thread(target=gate.serve_forever, daemon=True).start()
+        try:
+            yield gate.server_port
+        finally:
+            gate.shutdown()
+
+
 def test_failed_jobs_are_all_recorded_and_the_rest_reported(shared_store):
     finish(start(*BASE, *OWN, "objective.mood=raise1,die,fine,raise2"), status=1)
     runs = runs_of("s")
@@ -158,7 +188,7 @@ def test_two_sweeps_start_at_once_in_an_empty_folder():
     assert len(tracker.search_runs([experiment.experiment_id for experiment in tracker.search_experiments()])) == 6
 
 
-def test_a_dead_mlflow_server_costs_nothing_and_report_catches_up(here):
+def test_a_dead_mlflow_server_costs_nothing_and_report_catches_up(here, monkeypatch, capsys):
     port = free_port()
     _, err = finish(start(*BASE, f"tracking.uri=http://127.0.0.1:{port}"))
     assert "python -m harness report s" in err and summary_of("s")["verdict"]
@@ -171,6 +201,16 @@ def test_a_dead_mlflow_server_costs_nothing_and_report_catches_up(here):
         assert command("report", "s") == command("report", "s") == 0
         assert len(tracker.search_runs([tracker.get_experiment_by_name("ltr-harness").experiment_id])) == 3
         assert "report.md" in [artifact.path for artifact in tracker.list_artifacts(summary_of("s")["mlflow_run_id"])]
+
+        with behind_a_login(port, "me:a/hunter2@#?") as gate:
+            uri = f"http://me:a/hunter2@#?@127.0.0.1:{gate}"
+            assert command(*BASE, "name=t", "hydra/launcher=basic", f"tracking.uri={uri}") == 0
+            assert "MLflow was not" not in capsys.readouterr().err and summary_of("t")["model"]["mlflow_uri"]
+            assert command("report", "t") == 0 and "Credentials are never stored" in capsys.readouterr().err
+            monkeypatch.setenv("MLFLOW_TRACKING_USERNAME", "me")
+            monkeypatch.setenv("MLFLOW_TRACKING_PASSWORD", "a/hunter2@#?")
+            assert command("report", "t") == 0 and "MLflow was not" not in capsys.readouterr().err
+    assert [path for path in here.rglob("*") if path.is_file() and b"hunter2" in path.read_bytes()] == []
 
 
 def test_dask_and_joblib_give_the_local_results_though_a_worker_dies(shared_store):
