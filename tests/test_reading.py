@@ -311,7 +311,7 @@ def test_public_judgment_lists(public):
         "quepid/Broad_Query_Set_unrated.csv": 6,
     }
     for path, judged in sizes.items():
-        assert read_judgments(str(public / path), DataConfig(), [])["label"].count() == judged
+        assert read_judgments(str(public / path), DataConfig(), []).rows["label"].count() == judged
 
 
 def test_an_incumbent_that_is_a_rank_or_blank_is_refused():

@@ -5,18 +5,21 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from harness.arrays import Array, descending, places
+from harness.arrays import Array, run_offsets, spread
 from harness.config import DataConfig
 from harness.data.formats.text import MAX_QUERY_ROWS, where
 from harness.data.hashing import combine, hash_rows, hash_text, pair_keys
+from harness.data.incumbent import incumbent_ranks, orient_incumbent
 from harness.data.labels import collapse, no_match
 from harness.data.ranking_data import RankingData, no_judgments
-from harness.data.reading import Sheet
-from harness.errors import ConfigError, DataError, count, some
+from harness.data.reading import Sheet, Votes
+from harness.data.related import find_units
+from harness.data.scale import decide_scale
+from harness.errors import DataError, count, some
 from harness.jit import kernel
 
 
-def assemble(sheet: Sheet, judgments: pd.DataFrame | None, config: DataConfig, notes: list[str]) -> RankingData:
+def assemble(sheet: Sheet, judgments: Votes | None, config: DataConfig, notes: list[str]) -> RankingData:
     rows, features, outside = sheet.rows, sheet.features, no_judgments()
     has_ids = "doc" in rows
     if judgments is not None:
@@ -38,10 +41,14 @@ def assemble(sheet: Sheet, judgments: pd.DataFrame | None, config: DataConfig, n
     else:
         rows = rows.assign(doc=number_docs(rows))
     if judgments is not None:
-        rows, outside = join_judgments(rows, judgments, notes)
+        rows, outside = join_judgments(rows, judgments.rows, notes)
     _check(rows)
+    labels, form = pd.concat([rows["label"], outside["label"]]), judgments.form if judgments else sheet.form
+    source = config.judgments or config.path or rows["file"].iloc[0]
+    scale = decide_scale(labels.dropna().to_numpy(), labels.hasnans, form, config, source, notes)
+    rows, outside = (table.assign(label=table["label"] - scale.worst) for table in (rows, outside))
     if "incumbent" in rows:
-        rows = _orient_incumbent(rows, str(sheet.schema.incumbent), config, notes)
+        rows = orient_incumbent(rows, str(sheet.schema.incumbent), config, notes)
     if "weight" in rows:
         notes.append("Weights shape training only: in the metrics, every query counts alike.")
     if bounded := clip_infinite(features):
@@ -49,8 +56,15 @@ def assemble(sheet: Sheet, judgments: pd.DataFrame | None, config: DataConfig, n
     order = _label_free_order(rows, features, has_ids)
     _permute(features, order)
     rows = rows.drop(columns=["file", "line"]).assign(position=np.arange(len(rows))).iloc[order]
-    schema = replace(sheet.schema, notes=tuple(notes))
-    return RankingData(features, rows.reset_index(drop=True), schema, outside)
+    offsets = run_offsets(rows["query"].array)
+    units = find_units(rows, features, offsets, has_ids)
+    if related := int(np.sum(np.bincount(units)[units] > 1)):
+        notes.append(
+            f"{count(related, 'query')} are related by their group, their text or shared rows, "
+            f"which leaves {len(np.unique(units)):,} independent ones."
+        )
+    rows = rows.assign(unit=spread(units, offsets).astype(np.int32)).reset_index(drop=True)
+    return RankingData(features, rows, replace(sheet.schema, scale=scale, notes=tuple(notes)), outside)
 
 
 def number_docs(rows: pd.DataFrame) -> pd.Series:
@@ -70,7 +84,6 @@ def clip_infinite(features: Array) -> int:
 
 def join_judgments(rows: pd.DataFrame, judgments: pd.DataFrame, notes: list[str]) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The rows with their labels, and the judgments of their queries that match no row."""
-    judgments = judgments[judgments["label"].notna()]
     given = rows.assign(query=rows.get("source_query", rows["query"]))
     match = pd.Index(pair_keys(judgments)).get_indexer(pair_keys(given))
     if (match < 0).all():
@@ -83,6 +96,8 @@ def join_judgments(rows: pd.DataFrame, judgments: pd.DataFrame, notes: list[str]
         f"more count in the ideal lists, and {(~matched).sum() - len(outside):,} are for other queries."
     )
     labels = np.where(match >= 0, judgments["label"].to_numpy()[match], np.nan)
+    if "junk" in judgments:
+        rows = rows.assign(junk=(match >= 0) & judgments["junk"].to_numpy()[match])
     return rows.assign(label=labels), outside.sort_values(["query", "doc"], ignore_index=True)
 
 
@@ -94,20 +109,6 @@ def hide_outside_pool(data: RankingData, depth: int) -> RankingData:
     outside = data.outside.assign(label=np.nan, truth=data.outside["label"])
     note = f"Labels outside the incumbent's top {depth} are hidden; only `:true` figures use them."
     return RankingData(data.features, rows, replace(data.schema, notes=(*data.schema.notes, note)), outside)
-
-
-def incumbent_scores(data: RankingData) -> Array:
-    """A row that the incumbent did not score goes last."""
-    return np.nan_to_num(data.column("incumbent"), nan=-np.inf, posinf=np.inf, neginf=-np.inf)
-
-
-def incumbent_ranks(data: RankingData, needed_by: str) -> Array:
-    """Each row's rank under the incumbent, from 0."""
-    if not data.has("incumbent"):
-        raise ConfigError(f"{needed_by} needs the production score. Set data.incumbent to its column.")
-    ranks = np.empty(len(data), np.int64)
-    ranks[descending(incumbent_scores(data), data.offsets)] = places(data.offsets)
-    return ranks
 
 
 def _separate_parts(rows: pd.DataFrame) -> pd.DataFrame:
@@ -147,25 +148,6 @@ def _check(rows: pd.DataFrame) -> None:
         if (again := values["query"].duplicated()).any():
             clash = values[values["query"] == values["query"][again].iloc[0]]
             raise DataError(f"{where(clash)}: query {clash['query'].iloc[0]!r} has more than one {role}. Keep one.")
-
-
-def _orient_incumbent(rows: pd.DataFrame, name: str, config: DataConfig, notes: list[str]) -> pd.DataFrame:
-    """A baseline that is blank or upside down would make any model look better."""
-    scores = rows["incumbent"].groupby(rows["query"])
-    if (blank := scores.transform("count") == 0).any():
-        raise DataError(
-            f"{where(rows[blank].head(1))}: column {name!r} has no score for query {rows['query'][blank].iloc[0]!r} "
-            f"({count(rows['query'][blank].nunique(), 'query')} in all). Fill it in, or drop those queries."
-        )
-    if missing := rows["incumbent"].isna().sum():
-        notes.append(f"{count(missing, 'row')} without an incumbent's score put last in its ranking.")
-    if config.incumbent != config.incumbent_column:
-        return rows.assign(incumbent=-rows["incumbent"])
-    if (rows["incumbent"].dropna() % 1 == 0).all() and scores.min().isin((0, 1)).mean() > 0.9:
-        distinct = scores.nunique().sum() > 0.95 * scores.count().sum()
-        if distinct and ((scores.rank(pct=True) - scores.rank(pct=True, ascending=False)) * rows["label"]).sum() < 0:
-            raise DataError(f"Column {name!r} looks like a rank, where lower is better. Set data.incumbent=-{name}.")
-    return rows
 
 
 def _label_free_order(rows: pd.DataFrame, features: Array, has_ids: bool) -> Array:

@@ -1,4 +1,4 @@
-"""The role of each column of a table. Nothing but plain numbers becomes a feature unasked."""
+"""The role of each column of a table. Only plain numbers, under a harmless name, become features unasked."""
 
 import re
 from collections.abc import Collection, Iterable, Sequence
@@ -11,6 +11,7 @@ from harness.arrays import Array
 from harness.config import DataConfig
 from harness.data.formats.text import where
 from harness.data.formats.values import as_name, as_numbers, as_text, as_times, try_numbers
+from harness.data.names import kind_by_name
 from harness.data.ranking_data import Schema
 from harness.errors import ConfigError, DataError, some, suggest
 
@@ -23,15 +24,12 @@ SPELLINGS = {
     "incumbent": ["incumbent"],
     "text": ["querytext keywords searchterm", "query"],
 }
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uid|uuid|guid|sku)$|^(index|row|line|unnamed.*|__index.*)$)|[a-z]I[dD]$")
-_RATER_NAME = re.compile(r"(?i)^(rater|judge|assessor|annotator|agent)[\W_]*\d+([\W_]*(rating|label|grade))?$")
-_DATE_NAME = re.compile(r"(?i)(^|[\W_])(date|datetime|timestamp)$|_at$|^(time|ts)$")
 _DECORATED_NUMBER = "[-+($€£ ]*[0-9][0-9,.' \xa0\u202f]*[%€)]?"
 
 
 def simplify(name: str) -> str:
-    """A name without its letter case, spaces and punctuation."""
-    return re.sub(r"[\W_]", "", name).casefold()
+    """A name without its letter case and what stands between its words. Signs stay: `ctr_%` is not `ctr`."""
+    return re.sub(r"[\s_.:/()\[\]'\"-]", "", name).casefold()
 
 
 def find(name: str, among: Collection[str]) -> str | None:
@@ -76,8 +74,6 @@ def assign_roles(
                 roles.setdefault(role, found[:1])
     if "query" not in roles:
         raise DataError(f"{source} has no query column among {some(names, 10)}. Set data.columns.query.")
-    if "text" in roles and could_be(roles["query"][0], ["text"], config):
-        del roles["text"]
     return roles
 
 
@@ -109,13 +105,17 @@ def read_features(
     patterns = config.features or ()
     asked = categorical | {find(name, list(frame)) for name in patterns if not name.startswith("-")}
     dropped = {name for name in frame for rule in patterns if rule[:1] == "-" and _matches(rule[1:], name)}
-    columns, categories, on_request = {}, {}, []
+    columns, categories, on_request, left_out = {}, {}, [], {}
     for name in frame:
         if described.get(name) == "label":
             if name in asked:
                 raise ConfigError(f"Column {name!r} is the label, so it cannot be a feature.")
             continue
-        kind = described.get(name) or _kind(frame[name], name)
+        kind = described.get(name) or _kind(frame[name])
+        if name not in described and kind in ("feature", "text", "empty") and (by_name := _kind_by_name(name)):
+            if kind == "feature" and name not in asked:
+                left_out[name] = by_name
+            kind = by_name.partition(" ")[2]
         if kind == "feature" and name in dropped and try_numbers(frame[name])[1].any():
             kind = "text"
         if kind != "feature" and name not in asked:
@@ -134,7 +134,8 @@ def read_features(
         use = "categorical feature" if name in categories else "feature"
         described[name] = f"{described[name]} and {use}" if name in described else use
     incumbent = roles["incumbent"][0] if "incumbent" in roles else None
-    schema = Schema(tuple(columns), categories, tuple(on_request), {n: described[n] for n in frame}, incumbent)
+    in_order = {name: described[name] for name in frame}
+    schema = Schema(tuple(columns), categories, tuple(on_request), in_order, incumbent, left_out=left_out)
     return _stack(list(columns.values()), len(frame)), schema
 
 
@@ -156,12 +157,13 @@ def _matches(pattern: str, name: str) -> bool:
     return fnmatchcase(name.casefold(), pattern.casefold()) or ("*" not in pattern and bool(find(pattern, [name])))
 
 
-def _kind(cells: pd.Series, name: str) -> str:
-    if _ID_NAME.search(name) or simplify(name) in " ".join(SPELLINGS["query"] + SPELLINGS["doc"]).split():
-        return "id"
-    if _RATER_NAME.search(name):
-        return "a rater's label"
-    if _DATE_NAME.search(name) or cells.dtype.kind in "mM":
+def _kind_by_name(name: str) -> str | None:
+    could_be_id = simplify(name) in " ".join(SPELLINGS["query"] + SPELLINGS["doc"]).split()
+    return "an id" if could_be_id else kind_by_name(name)
+
+
+def _kind(cells: pd.Series) -> str:
+    if cells.dtype.kind in "mM":
         return "date"
     if pd.api.types.is_numeric_dtype(cells):
         return "feature" if cells.notna().any() else "empty"

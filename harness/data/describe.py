@@ -12,7 +12,8 @@ _MAX_GRADES = 12
 
 def describe(data: RankingData, source: str | None) -> dict[str, Any]:
     sizes, judged = np.diff(data.offsets), ~np.isnan(data.labels)
-    grades, counts = np.unique(data.labels[judged], return_counts=True)
+    scale = data.schema.scale
+    grades, counts = np.unique(data.labels[judged] + scale.worst, return_counts=True)
     empty, complete = totals(data.labels > 0, data.offsets) == 0, totals(judged, data.offsets) == sizes
     return {
         "source": source,
@@ -26,6 +27,8 @@ def describe(data: RankingData, source: str | None) -> dict[str, Any]:
         if len(grades) <= _MAX_GRADES
         else None,
         "label_range": [float(grades[0]), float(grades[-1])] if len(grades) else None,
+        "scale": [scale.worst, scale.best],
+        "left_out": data.schema.left_out,
         "empty_queries": int((empty & complete).sum()),
         "unresolved_queries": int((empty & ~complete).sum()),
         "notes": list(data.schema.notes),

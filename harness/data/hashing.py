@@ -25,6 +25,15 @@ def hash_rows(features: Array) -> Array:
     return _hash_slices(words, np.arange(len(features) + 1) * features.shape[1])
 
 
+def hash_halves(features: Array) -> list[Array]:
+    """A uint64 for the left half of each row of a float32 matrix, and one for the right half."""
+    words, width = np.ascontiguousarray(features).reshape(-1).view(np.uint32), features.shape[1]
+    words.setflags(write=False)
+    starts = np.arange(len(features))[:, None] * width + [0, width // 2]
+    hashes = _hash_slices(words, np.append(starts, len(words)))
+    return [hashes[0::2], hashes[1::2]]
+
+
 def combine(first: Array, second: Array) -> Array:
     return np.asarray(scramble(scramble(first) + second))
 

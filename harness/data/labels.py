@@ -7,11 +7,12 @@ from harness.config import DataConfig
 from harness.data.formats.text import where
 from harness.data.formats.values import as_name, as_numbers
 from harness.data.hashing import pair_keys
+from harness.data.scale import Form, check_minus_one
 from harness.errors import DataError, count, some
 
 
-def as_labels(cells: pd.Series, rows: pd.DataFrame, config: DataConfig, notes: list[str]) -> pd.Series:
-    """Grades, with NaN for unjudged."""
+def as_labels(cells: pd.Series, rows: pd.DataFrame, form: Form, config: DataConfig, notes: list[str]) -> pd.Series:
+    """Grades on the input's own scale, with NaN for unjudged."""
     if config.grades:
         mapping = dict(
             zip(as_name(pd.Series(list(config.grades))).str.casefold(), map(str, config.grades.values()), strict=True)
@@ -21,18 +22,26 @@ def as_labels(cells: pd.Series, rows: pd.DataFrame, config: DataConfig, notes: l
     labels = as_numbers(cells, rows, "the label", cure)
     if (endless := np.isinf(labels)).any():
         raise DataError(f"{where(rows[endless].head(1))}: the label is infinite. Give it a grade.")
-    negative = labels < 0
+    if form == "table":
+        check_minus_one(labels, rows, config)
+    worst, best = config.scale or (0, np.inf)
+    negative = labels < min(worst, 0)
+    if (off_scale := ~negative & ((labels < worst) | (labels > best))).any():
+        raise DataError(
+            f"{where(rows[off_scale].head(1))}: the label {labels[off_scale].iloc[0]:g} is not on the scale from "
+            f"{worst:g} to {best:g} that data.scale states. Mend the label, or the key."
+        )
     if config.negative == "auto" and (odd := negative & (labels % 1 != 0)).any():
         raise DataError(
-            f"{where(rows[odd].head(1))}: the label {labels[odd].iloc[0]:g} is below 0. Shift the labels so "
-            "that the worst is 0, or set data.negative=junk or data.negative=unjudged."
+            f"{where(rows[odd].head(1))}: the label {labels[odd].iloc[0]:g} is below 0. State the scale with "
+            "data.scale=[WORST,BEST], or set data.negative=junk or data.negative=unjudged."
         )
-    unjudged = labels == -1 if config.negative == "auto" else negative & (config.negative == "unjudged")
-    for chosen, reading in ((unjudged, "unjudged"), (negative & ~unjudged, "junk, at grade 0")):
+    unjudged = negative & (labels == -1 if config.negative == "auto" else config.negative == "unjudged")
+    for chosen, reading in ((unjudged, "unjudged"), (negative & ~unjudged, f"junk, at grade {worst:g}")):
         if chosen.any():
             values = ", ".join(f"{value:g}" for value in sorted(labels[chosen].unique())[-3:])
             notes.append(f"{count(chosen.sum(), 'label')} of {values} read as {reading} (see data.negative).")
-    return labels.clip(lower=0).mask(unjudged) + 0.0
+    return labels.clip(lower=worst).mask(unjudged) + 0.0
 
 
 def merge_judgments(votes: pd.DataFrame, keys: pd.Series, config: DataConfig, notes: list[str]) -> pd.Series:

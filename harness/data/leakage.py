@@ -1,92 +1,105 @@
-"""Ways in which the test part is not new to a model."""
+"""Ways in which the test part is not new to a model. A split that the harness makes avoids them."""
 
-from collections.abc import Collection, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import coo_array, csgraph
 
-from harness.arrays import Array, owners
-from harness.data.hashing import hash_rows
+from harness.arrays import Array, owners, totals
+from harness.data.hashing import combine, hash_halves, hash_text
 from harness.data.ranking_data import RankingData
+from harness.data.related import COPY, Links, same_name, same_text, shared_rows
 from harness.data.splits import Split
-from harness.errors import count, some
+from harness.errors import count
 
-MIN_CORRELATION = 0.99
-FATAL_SHARE = 0.05
-_SAMPLE_ROWS = 10_000
-_RARE = 5  # a feature row in more queries than this is a commonplace, such as all zeros
+FATAL_SHARE = 0.05  # of the test part
+_NOTABLE_SHARE = 0.01
+_EXAMPLES = 3
+_SPLIT_ANEW = "Let the harness split: set `split.folds` to a number other than that of the given parts."
 
 
-class Leak(NamedTuple):
+@dataclass(frozen=True)
+class SplitLeak:
     kind: str
     message: str
     cure: str
-    evidence: dict[str, Any]
+    share: float  # of the test part
+    examples: tuple[tuple[str, str], ...]  # pairs of query ids
     fatal: bool  # enough to void a verdict
 
 
-def find_leaks(data: RankingData, split: Split, features: Collection[str]) -> list[Leak]:
+def find_split_leaks(data: RankingData, split: Split) -> list[SplitLeak]:
+    if split.keeps_units:
+        return []
     side = np.zeros(len(data.query_ids), int)  # 0 for queries that never test
     for number, fold in enumerate(split.folds, start=1):
         side[fold.test] = number
-    return [*_label_copies(data, features), *_related_queries(data, side), *_repeated_rows(data, side)]
+    queries = data.rows.iloc[data.offsets[:-1]]
+    related = {"text": list(same_text(queries))}
+    if data.has("group"):
+        related["group"] = [same_name(queries["group"])]
+    leaks = [_crossing(data, side, f"shared_{what}", f"share their {what} with", related[what]) for what in related]
+    return [leak for leak in (*leaks, *_shared_ids(data), *_copies(data, side)) if leak]
 
 
-def _label_copies(data: RankingData, features: Collection[str]) -> Iterator[Leak]:
-    rows = np.flatnonzero(~np.isnan(data.labels))
-    rows = rows[:: len(rows) // _SAMPLE_ROWS + 1]
-    table = pd.DataFrame(data.features[rows].astype(float), columns=data.feature_names)
-    table, labels = table[[name for name in table if name in features]], pd.Series(data.labels[rows])
-    if len(rows) < 20 or labels.nunique() < 2:
+def _crossing(
+    data: RankingData, side: Array, kind: str, relation: str, links: Sequence[Links], share: float | None = None
+) -> SplitLeak | None:
+    """`share` is that of the test queries which are linked to another part, unless it is given."""
+    first, second, strength = map(np.concatenate, zip(*links, strict=True))
+    crossing = np.flatnonzero(side[first] != side[second])
+    crossing = crossing[np.argsort(-strength[crossing], kind="stable")]
+    leaked = _reached(first, second, side)
+    share = float(leaked[side > 0].mean()) if share is None else share
+    if share < _NOTABLE_SHARE or not len(crossing):
+        return None
+    names = data.by_query("text") if data.has("text") else data.query_ids
+    shown = crossing[:_EXAMPLES]
+    examples = "; ".join(f"{names[a]!r} and {names[b]!r}" for a, b in zip(first[shown], second[shown], strict=True))
+    message = f"{count(leaked[side > 0].sum(), 'test query')} {relation} a query in another part, such as {examples}."
+    ids = tuple(zip(data.query_ids[first[shown]], data.query_ids[second[shown]], strict=True))
+    return SplitLeak(kind, message, _SPLIT_ANEW, share, ids, fatal=share > FATAL_SHARE)
+
+
+def _reached(first: Array, second: Array, side: Array) -> Array:
+    """The queries from which links lead to another side."""
+    graph = coo_array((np.ones(len(first)), (first, second)), shape=(len(side), len(side)))
+    component = csgraph.connected_components(graph, directed=False)[1]
+    return np.asarray(pd.Series(side).groupby(component).transform("nunique") > 1)
+
+
+def _shared_ids(data: RankingData) -> Iterator[SplitLeak]:
+    """Not fatal by itself, as the numbering may simply start again in each part."""
+    if data.has("source_query"):
+        first, second, _ = same_name(pd.Series(data.by_query("source_query")))
+        examples = tuple(zip(data.query_ids[first[:_EXAMPLES]], data.query_ids[second[:_EXAMPLES]], strict=True))
+        message = f"Query ids recur in another part {count(len(first), 'time')}, such as {examples[0][0]!r}."
+        cure = "Give each query one part, or ids of its own."
+        yield SplitLeak("shared_id", message, cure, len(first) / len(data.query_ids), examples, fatal=False)
+
+
+def _copies(data: RankingData, side: Array) -> Iterator[SplitLeak | None]:
+    """Rows that return in another part with their labels. Chance repeats features, but not labels with them."""
+    query, labels = owners(data.offsets), np.nan_to_num(data.labels, nan=-1).view(np.uint64)
+    halves = hash_halves(data.features)
+    keys = combine(combine(*halves), labels)
+    links = shared_rows(keys, data.offsets)
+    linked = links.where(side[links.first] != side[links.second])
+    rows = pd.DataFrame({"key": keys, "side": side[query]})[np.isin(query, np.append(linked.first, linked.second))]
+    copied = rows.index[(rows.groupby("key")["side"].transform("nunique") > 1) & (rows["side"] > 0)]
+    share = np.sum(data.labels[copied] > 0) / max(np.sum(data.labels[side[query] > 0] > 0), 1)
+    if leak := _crossing(data, side, "repeated_rows", "repeat rows, label and all, of", [linked], float(share)):
+        yield leak
         return
-    with np.errstate(all="ignore"):
-        strength = np.fmax(table.corrwith(labels).abs(), table.rank().corrwith(labels.rank()).abs())
-    if len(copies := strength[(strength >= MIN_CORRELATION) & (table.count() >= 20)]):
-        message = f"The label is copied by {some(copies.index)} (correlation {copies.max():.3f})."
-        cure = "Drop such a feature with `data.features=[-NAME]`."
-        yield Leak("label_copies", message, cure, copies.to_dict(), fatal=True)
-
-
-def _related_queries(data: RankingData, side: Array) -> Iterator[Leak]:
-    kinds = {
-        "source_query": ("id", "Give each query one part, or ids of its own."),
-        "group": ("group", "Let the harness split, with a `split.folds` other than the given one."),
-        "text": ("text", "Set `data.columns.group` to the column of query text."),
-    }
-    for column, (shared, cure) in kinds.items():
-        if data.has(column):
-            names = pd.Series(data.by_query(column))
-            names = names.str.casefold().str.split().str.join(" ") if column == "text" else names
-            # An id in two given parts is at fault even if neither of them tests.
-            apart = pd.Series(data.by_query("fold") if column == "source_query" else side)
-            leaked = (apart.groupby(names).transform("nunique") > 1).to_numpy()
-            if leaked.any():
-                message = f"{count(leaked.sum(), 'query')} share their {shared} with one in another part."
-                evidence = {"queries": int(leaked.sum()), "examples": data.query_ids[leaked][:5].tolist()}
-                fatal = column != "source_query" and leaked[side > 0].mean() > FATAL_SHARE
-                yield Leak(f"shared_{shared}", message, cure, evidence, bool(fatal))
-
-
-def _repeated_rows(data: RankingData, side: Array) -> Iterator[Leak]:
-    """Coarse features repeat by chance, but then the labels do not repeat with them."""
-    keys, query = pd.Series(hash_rows(data.features)), owners(data.offsets)
-    again = keys.duplicated(keep=False).to_numpy()
-    rows = pd.DataFrame({"key": keys[again], "query": query[again], "label": np.nan_to_num(data.labels[again], nan=-1)})
-    rows["side"] = side[rows["query"]]
-    alike = rows.groupby("key")
-    crossing = (alike["side"].transform("nunique") > 1) & (alike["query"].transform("nunique") <= _RARE)
-    same_label = alike["label"].transform("nunique") == 1
-    copied = rows[crossing & same_label & (rows["side"] > 0)]
-    sizes = np.diff(data.offsets)
-    per_query = np.bincount(copied["query"], minlength=len(sizes))
-    twins = (per_query >= np.maximum(0.8 * sizes, 3)) & (
-        np.bincount(copied["query"], copied["label"] > 0, len(sizes)) > 0
-    )
-    share, graded = len(copied) / sizes[side > 0].sum(), crossing & (alike["label"].transform("max") > 0)
-    widespread = share >= 0.01 and graded.sum() >= 10 and same_label[graded].mean() > 0.9
-    if twins.any() or widespread:
-        message = f"{count(len(copied), 'test row')} ({share:.1%}) repeat a row of another part, label and all."
-        evidence = {"rows": len(copied), "share": share, "copied_queries": data.query_ids[twins][:5].tolist()}
-        cure = "Remove the copies, or keep them on one side with `data.columns.group`."
-        yield Leak("repeated_rows", message, cure, evidence, fatal=bool(share > FATAL_SHARE))
+    # The same search at another time: its documents and their labels return, with some feature changed.
+    has_relevant, searches = totals(data.labels > 0, data.offsets) > 0, []
+    for partial in (hash_text(data.rows["doc"]), *halves):
+        alike = shared_rows(combine(partial, labels), data.offsets)
+        alike = alike.where((alike.share >= COPY) & has_relevant[alike.first])
+        relevant = np.add.reduceat(combine(partial, labels) * (data.labels > 0), data.offsets[:-1])
+        agree = relevant[alike.first] == relevant[alike.second]
+        # Searches among the same few documents agree now and then; copies mostly do.
+        searches.append(alike.where(agree & (2 * agree.sum() > len(agree))))
+    yield _crossing(data, side, "repeated_rows", "repeat the documents and labels of", searches)

@@ -39,7 +39,7 @@ def load(config: DataConfig, frame: pd.DataFrame | None = None, on_progress: OnP
             named = {str(path): part for path, part in parts.items()}
             sheet.rows["fold"] = sheet.rows["file"].map(named).astype("str")
     else:
-        if config.columns != Columns() or config.judgments or config.categorical or config.grades:
+        if config.columns != Columns() or config.judgments or config.categorical or config.grades or config.scale:
             raise ConfigError("The data keys that were set describe your own files. Set data.path too.")
         sheet = simulator.simulate(config.simulator.queries, config.simulator.seed)
         depth = depth or simulator.POOL_DEPTH
@@ -49,7 +49,7 @@ def load(config: DataConfig, frame: pd.DataFrame | None = None, on_progress: OnP
             sheet.schema = replace(sheet.schema, incumbent=name)
     judgments = read_judgments(config.judgments, config, notes) if config.judgments else None
     data = assemble(sheet, judgments, config, notes)
-    return hide_outside_pool(data, depth) if depth else data
+    return (hide_outside_pool(data, depth) if depth else data).with_leaks()
 
 
 def load_chosen(config: DataConfig, frame: pd.DataFrame | None) -> RankingData:
@@ -70,7 +70,7 @@ def load_cached(config: DataConfig, rules: Iterable[str] = (), on_progress: OnPr
 
     `rules` are the `data.features` of all cells: the snapshot has every column that any of them asks for.
     """
-    config = replace(config, features=tuple(sorted(set(rules))) or None, candidates=Depth())
+    config = replace(config, features=tuple(sorted(set(rules))) or None, candidates=Depth(), trusted=())
     pointer = SNAPSHOTS / "by-source" / _source_key(config)
     if not (pointer.is_file() and (SNAPSHOTS / pointer.read_text() / "schema.json").is_file()):
         folder = load(config, on_progress=on_progress).save(SNAPSHOTS)

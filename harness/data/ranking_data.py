@@ -1,6 +1,7 @@
 """The one shape that all data takes."""
 
-from dataclasses import dataclass, field
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -9,7 +10,9 @@ import pandas as pd
 import xxhash
 
 from harness.arrays import Array, run_offsets
-from harness.config import parse
+from harness.config import parse, plain
+from harness.data.feature_leaks import FeatureLeak, find_feature_leaks
+from harness.data.scale import Scale
 from harness.files import digest, read_versioned, staged, write_json
 
 FORMAT = 1
@@ -25,6 +28,13 @@ class Schema:
     roles: dict[str, str] = field(default_factory=dict)  # of each column in the input
     incumbent: str | None = None
     notes: tuple[str, ...] = ()
+    left_out: dict[str, str] = field(default_factory=dict)  # numeric columns, and what their names say that they are
+    scale: Scale = field(default_factory=Scale)
+    leaks: tuple[FeatureLeak, ...] = ()
+
+    def distrusted(self, trusted: Collection[str]) -> dict[str, FeatureLeak]:
+        """The features that know the label, but for those that the user vouches for."""
+        return {leak.feature: leak for leak in self.leaks if leak.feature not in trusted}
 
 
 def no_judgments() -> pd.DataFrame:
@@ -38,7 +48,8 @@ class RankingData:
 
     `rows` always has `query`, `doc`, `label` (NaN for unjudged) and `position` (the row's place in
     the input). It may have `incumbent`, `truth`, `weight`, `fold`, `group`, `time`, `segment`, `text`
-    (the query's words) and `source_query` (the id as given, where two parts share it).
+    (the query's words), `source_query` (the id as given, where two parts share it), `junk` (a grade
+    below 0 in qrels) and `unit` (a number that related queries share).
     `outside` holds judged documents that are not candidates; they count in ideal lists.
     """
 
@@ -105,6 +116,13 @@ class RankingData:
         columns = np.array([self.feature_names.index(name) for name in features], dtype=int)
         return np.asarray(self.features[np.ix_(np.arange(len(self))[rows], columns)])
 
+    def with_leaks(self) -> "RankingData":
+        """The data, with the features that know the label noted in its schema."""
+        scale = self.schema.scale
+        labels = np.nan_to_num(self.labels) if scale.only_positives else self.labels
+        leaks = find_feature_leaks(self.features, self.feature_names, labels, self.offsets, scale.worst)
+        return replace(self, schema=replace(self.schema, leaks=leaks))
+
     def to_frame(self) -> pd.DataFrame:
         """One table of ids, labels and features, which `harness.load` reads back."""
         features = pd.DataFrame(self.features, columns=list(self.feature_names))
@@ -120,7 +138,7 @@ class RankingData:
         state = xxhash.xxh3_128(np.ascontiguousarray(self.features).reshape(-1).view(np.uint8).data)
         for table in (self.rows, self.outside):
             state.update(pd.util.hash_pandas_object(table, index=False).to_numpy().tobytes())
-        return digest(state.hexdigest(), list(self.rows), vars(self.schema))
+        return digest(state.hexdigest(), list(self.rows), plain(self.schema))
 
     def save(self, store: Path) -> Path:
         """Keep a snapshot under the fingerprint, unless the store has it already."""
@@ -131,7 +149,7 @@ class RankingData:
                 np.save(draft / "features.npy", self.features)
                 self.rows.to_parquet(draft / "rows.parquet", index=False)
                 self.outside.to_parquet(draft / "outside.parquet", index=False)
-                write_json(draft / "schema.json", {"format": FORMAT, **vars(self.schema)})
+                write_json(draft / "schema.json", {"format": FORMAT, **plain(self.schema)})
         return folder
 
     @classmethod
@@ -142,5 +160,9 @@ class RankingData:
         features = np.asarray(np.load(folder / "features.npy", mmap_mode="r"))
         rows, outside = (pd.read_parquet(folder / f"{name}.parquet") for name in ("rows", "outside"))
         data = cls(features, rows, schema, outside)
+        if "scale" not in stored:  # the first release took the labels as they were, and looked for leaks later
+            only_positives = bool(np.isnan(data.labels).any() and np.nanmin(data.labels) > 0)
+            scale = Scale(0.0, float(np.nanmax(data.labels)), only_positives)
+            data = replace(data, schema=replace(schema, scale=scale)).with_leaks()
         vars(data)["fingerprint"] = folder.name
         return data

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -15,8 +15,10 @@ from harness.data.formats.letor import read_letor
 from harness.data.formats.table import read_table, tidy
 from harness.data.formats.text import OnBytes, format_of, located
 from harness.data.formats.trec import read_qrels
+from harness.data.formats.values import try_numbers
 from harness.data.labels import as_labels, collapse, merge_judgments
 from harness.data.ranking_data import Schema
+from harness.data.scale import Form
 from harness.data.sources import locate
 from harness.errors import ConfigError, DataError, some
 
@@ -31,6 +33,14 @@ class Sheet:
     rows: pd.DataFrame
     features: Array
     schema: Schema
+    form: Form = "table"
+
+
+class Votes(NamedTuple):
+    """Judgments as a file gives them: `query`, `doc` and `label`, on the file's own scale."""
+
+    rows: pd.DataFrame
+    form: Form
 
 
 def ignore_progress(_: int) -> None:
@@ -55,18 +65,23 @@ def read_sheet(source: Source, config: DataConfig, notes: list[str], on_bytes: O
     return Sheet(labelled_rows(frame, origin, roles, config, notes), *read_features(frame, origin, roles, config))
 
 
-def read_judgments(path: str, config: DataConfig, notes: list[str]) -> pd.DataFrame:
-    """`query`, `doc` and `label` of each pair in qrels, a RankLib list or a table."""
-    return collapse(read_votes(path, config, notes), config, notes)[["query", "doc", "label"]].reset_index(drop=True)
+def read_judgments(path: str, config: DataConfig, notes: list[str]) -> Votes:
+    """One judgment for each judged pair in qrels, a RankLib list or a table."""
+    votes, form = read_votes(path, config, notes)
+    merged = collapse(votes, config, notes).dropna(subset="label")
+    return Votes(merged.filter(["query", "doc", "label", "junk"]).reset_index(drop=True), form)
 
 
-def read_votes(path: str, config: DataConfig, notes: list[str]) -> pd.DataFrame:
+def read_votes(path: str, config: DataConfig, notes: list[str]) -> Votes:
     """Each line's judgment; a pair may have several."""
     files = list(locate(path))
     kind = format_of(files[0])
-    if kind in ("trec", "letor"):
+    form: Form = "qrels" if kind == "trec" else "letor" if kind == "letor" else "table"
+    if form != "table":
         rows = read_letor(files, ignore_progress)[0] if kind == "letor" else _concat(map(read_qrels, files))
-        rows["label"] = as_labels(rows["label"], rows, config, notes)
+        written, rows["label"] = rows["label"], as_labels(rows["label"], rows, form, config, notes)
+        if (junk := try_numbers(written)[0] < rows["label"].clip(upper=0)).any():
+            rows["junk"] = junk
     else:
         named = config.columns
         frame, origin = read_frames(files, config)
@@ -75,11 +90,12 @@ def read_votes(path: str, config: DataConfig, notes: list[str]) -> pd.DataFrame:
         roles = assign_roles(list(frame), DataConfig(columns=own), path, ("query", "doc", "label"))
         if "label" not in roles and find("score", list(frame)):  # BEIR's spelling
             roles["label"] = [require("score", list(frame), "data.columns.label")]
+            form = "qrels"
         rows = labelled_rows(frame, origin, roles, config, notes)
     for role in ("doc", "label"):
         if role not in rows:
             raise DataError(f"{path} has no {role} column, which judgments need. Set data.columns.{role}.")
-    return rows
+    return Votes(rows, form)
 
 
 def read_frames(
@@ -115,7 +131,7 @@ def labelled_rows(
     frame: pd.DataFrame, origin: pd.DataFrame, roles: dict[str, list[str]], config: DataConfig, notes: list[str]
 ) -> pd.DataFrame:
     rows = role_values(frame, origin, roles)
-    ratings = [as_labels(frame[name], rows, config, notes) for name in roles.get("label", [])]
+    ratings = [as_labels(frame[name], rows, "table", config, notes) for name in roles.get("label", [])]
     if len(ratings) > 1:
         votes = pd.concat([rows.assign(label=rating) for rating in ratings]).reset_index(names="row")
         return rows.assign(label=merge_judgments(votes, votes["row"], config, notes))
@@ -126,7 +142,7 @@ def _letor_sheet(paths: Sequence[Path], config: DataConfig, notes: list[str], on
     if named := [role for role, name in vars(config.columns).items() if name and not config.judgments]:
         raise ConfigError(f"data.columns.{named[0]} is set, but {paths[0]} is a LETOR file: it has no columns.")
     rows, features, names = read_letor(paths, on_bytes)
-    rows["label"] = as_labels(rows["label"], rows, config, notes)
+    rows["label"] = as_labels(rows["label"], rows, "letor", config, notes)
     schema = Schema(tuple(names), roles=dict.fromkeys(names, "feature"))
     if config.incumbent_column:
         name = require(config.incumbent_column, names, "data.incumbent")
@@ -137,7 +153,7 @@ def _letor_sheet(paths: Sequence[Path], config: DataConfig, notes: list[str], on
         features[:, names.index(name)] = np.where(codes < 0, np.nan, codes)
         schema.categories[name] = [f"{level:.9g}" for level in levels]
         schema.roles[name] = "categorical feature"
-    return Sheet(rows, features, schema)
+    return Sheet(rows, features, schema, "letor")
 
 
 def _concat(frames: object) -> pd.DataFrame:

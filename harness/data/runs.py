@@ -15,6 +15,7 @@ from harness.data.hashing import hash_text, pair_keys
 from harness.data.labels import no_match
 from harness.data.ranking_data import RankingData, Schema
 from harness.data.reading import read_judgments
+from harness.data.scale import decide_scale
 from harness.errors import DataError
 
 _BATCH = 16  # files held in memory at once
@@ -25,9 +26,9 @@ def read_runs(
 ) -> tuple[RankingData, list[tuple[Array, Array]]]:
     """The data, and each run's rows in it with their scores, in the order of the run's file."""
     notes: list[str] = []
-    judged = read_judgments(judgments, config, notes).dropna(subset="label")
-    if not (judged["label"] > 0).any():
-        raise DataError(f"{judgments} has no label above 0, so no run can be told from another.")
+    judged, form = read_judgments(judgments, config, notes)
+    if not (judged["label"] > (config.scale or (0,))[0]).any():
+        raise DataError(f"{judgments} has no label above the worst grade, so no run can be told from another.")
     known, runs = judged.assign(key=pair_keys(judged)), []
     judged_keys = pd.Index(known["key"])
     with ThreadPoolExecutor(2) as pool:
@@ -46,8 +47,12 @@ def read_runs(
         returned[rows] = True
     matched = returned[known["label"].notna()]
     notes.append(f"{matched.mean():.1%} of {len(matched):,} judgments are of a document that some run returns.")
-    rows = known.assign(position=np.arange(len(known)))
-    return RankingData(np.empty((len(rows), 0), np.float32), rows, Schema(notes=tuple(notes))), found
+    has_unjudged = known["label"][known["query"].isin(judged["query"].unique())].hasnans
+    scale = decide_scale(judged["label"].to_numpy(), has_unjudged, form, config, judgments, notes)
+    rows = known.assign(label=known["label"] - scale.worst, position=np.arange(len(known)))
+    if "junk" in rows:
+        rows["junk"] = rows["junk"].eq(True)
+    return RankingData(np.empty((len(rows), 0), np.float32), rows, Schema(notes=tuple(notes), scale=scale)), found
 
 
 def _read(path: Path) -> pd.DataFrame:

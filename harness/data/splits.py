@@ -27,6 +27,7 @@ class Fold(NamedTuple):
 class Split(NamedTuple):
     folds: list[Fold]
     description: str
+    keeps_units: bool = False  # no two related queries are on different sides
 
     @property
     def tested(self) -> Array:
@@ -41,7 +42,8 @@ def split_queries(data: RankingData, config: SplitConfig) -> Split:
     units = related_queries(data)
     keys = reseed(hash_text(units), config.seed)
     by = "group" if data.has("group") else "query"
-    if data.has("fold") and config.folds in (None, len(set(data.by_query("fold")))):
+    is_given = data.has("fold") and config.folds in (None, len(set(data.by_query("fold"))))
+    if is_given:
         split = _given(data.by_query("fold"), keys)
     elif data.has("time"):
         if config.folds not in (None, 1):
@@ -58,15 +60,15 @@ def split_queries(data: RankingData, config: SplitConfig) -> Split:
             f"{len(set(units))} independent queries are too few to train, validate and test with "
             f"{split.description}. Add queries, or lower split.folds."
         )
-    return split
+    return split._replace(keeps_units=data.has("unit") and not is_given)
 
 
 def related_queries(data: RankingData) -> Array:
     """For each query, a name that it shares with the queries that are not independent of it."""
-    if not data.has("group"):
-        return data.query_ids
-    groups = pd.Series(data.by_query("group"))
-    return np.asarray(("group " + groups).fillna(pd.Series(data.query_ids)).to_numpy())
+    names = data.query_ids
+    if data.has("group"):
+        names = ("group " + pd.Series(data.by_query("group"))).fillna(pd.Series(names)).to_numpy()
+    return np.asarray(names[data.by_query("unit")] if data.has("unit") else names)
 
 
 def _deal(keys: Array, count: int) -> Array:

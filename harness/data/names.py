@@ -1,0 +1,72 @@
+"""Column names which say that the column is no feature: a model that read it would be scored on what it was told."""
+
+import re
+
+
+def _any(words: str) -> str:
+    return "(?:" + "|".join(words.split()) + ")"
+
+
+def _only(core: str, qualifiers: str) -> re.Pattern[str]:
+    """A core word with nothing around it but qualifiers: `is_clicked`, and not `click_rate_30d`."""
+    around = _any(f"{qualifiers} is was has did has?been user final true actual raw new old flag bool binary ind v \\d")
+    return re.compile(f"{around}*{_any(core)}{around}*")
+
+
+_ENTITIES = (
+    "user visitor customer client member account session visit request impression event search srch query topic "
+    "doc document item product listing passage sku offer ad group row record device"
+)
+# Each is matched against the whole name, in lower case and without its punctuation.
+_KINDS = {
+    "a label": _only(
+        "labels? grades? relevance relevant rel relevancy ratings? target y truth gt qrels? verdict "
+        "relevance(score|level|grade|rating) gain",
+        "human manual expert editor editorial crowd rater judge judged assessor annotator agent llm gpt o mini claude "
+        "gemini llama mistral ai model auto pseudo weak silver gold ground graded second other alt orig original "
+        "consensus majority click train test value",
+    ),
+    "an outcome": _only(
+        "click(s|ed)? book(ed|ings?) purchase[ds]? bought buy order(s|ed)? convert(ed)? conversions? "
+        "add(ed)?to(cart|basket|bag) atc cart(ed)? checkout dwell(time)? timeonpage watch(ed|time) viewed skipped "
+        "liked saved applied played downloaded engaged engagement reward outcome impressions?",
+        "gross net usd eur gbp amount value revenue count n num long sat last ms s sec secs seconds time",
+    ),
+    "a display position": _only(
+        "position pos rank ranking slot place placement (display|sort|result)order",
+        "display displayed shown serp result results list search impression logged log served orig original prod "
+        "production current abs absolute in on at item doc",
+    ),
+    "a weight": _only(
+        "weights? wt propensity ipw ips", "sample sampling row query instance example train training importance "
+        "inverse inv score group class label ipw ips",
+    ),
+    "a row number": re.compile(
+        r"index|idx|level0|rn|seq|unnamed.*|index(level)?\d+|(row|line|record|serial|seq)(number|num|no|nr|index|idx)?"
+    ),
+    "an id": re.compile(
+        f"{_any(_ENTITIES)}{_any('id uid uuid guid key hash idx no')}|id{_any(_ENTITIES)}|"
+        + _any("user visitor customer session qid uid pid sid doc document docno item query topic")
+    ),
+}  # fmt: skip
+# These are matched against the name's words, as other words may stand beside them.
+_ID_WORDS = {"id", "uid", "uuid", "guid", "sku"}
+_LABEL_WORDS = {"label", "labels", "judgment", "judgement", "truth", "qrel", "annotation"}
+_MEASURE_WORD = re.compile(r"bm25|tf|idf|tfidf|match(es)?|overlap|sim|similarity|count|len|length|coverage")
+_RATER = re.compile(r"(rater|judge|assessor|annotator|agent)\d+")
+_DATE = re.compile(r"(?i)(^|[\W_])(date|datetime|timestamp)$|_at$|^(time|ts)$")
+
+
+def kind_by_name(name: str) -> str | None:
+    """What the name says that the column is, if that is something other than a feature."""
+    words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+    joined = "".join(words)
+    if words and words[-1] in _ID_WORDS:
+        return "an id"
+    if _RATER.fullmatch(joined) or (_LABEL_WORDS & set(words) and not any(map(_MEASURE_WORD.fullmatch, words))):
+        return "a label"
+    if not re.search(r"\d(d|h|w|m|days?|hours?)$", joined):  # a count over a past window is a fair feature
+        for kind, pattern in _KINDS.items():
+            if pattern.fullmatch(joined):
+                return kind
+    return "a date" if _DATE.search(name) else None
