@@ -20,8 +20,9 @@ from harness.audits.flags.finding import AUDITS
 from harness.audits.judging import choose_to_judge
 from harness.audits.standing import Standing
 from harness.config import Config, DataConfig, JudgeConfig
-from harness.data.assemble import hide_outside_pool, incumbent_ranks
+from harness.data.assemble import hide_outside_pool
 from harness.data.hashing import pair_keys
+from harness.data.incumbent import incumbent_ranks
 from harness.data.runs import read_runs
 from harness.records.run import RunRecord
 

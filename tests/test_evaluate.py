@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import pytrec_eval
 from support import command, configure, runs_of, summary_of
 
 from harness.audits.collection import Collection
@@ -34,7 +35,7 @@ def test_trec_evals_own_expected_outputs(public, expected, qrels, run, relevant)
     judged = np.add.reduceat(~np.isnan(data.labels), data.offsets[:-1]) > 0
     collection, names = (
         Collection.of(data, judged, config.eval.conventions),
-        TREC_NAMES | ({} if relevant else {"rbp": "rbp"}),
+        TREC_NAMES | {"rbp": "rbp"},
     )
     ranking = collection.settle_ties(collection.rank(*scored))
     lines = [line.split() for line in (folder / expected).read_text().splitlines() if line.split()[0] in names]
@@ -57,6 +58,15 @@ def test_the_ideal_list_comes_from_all_judgments():
     assert command("evaluate", "qrels", "only.run", "name=e") == 0
     assert runs_of("e")["only.run"]["metrics"]["ndcg@10"] == pytest.approx(0.131046, abs=1e-6)
     assert summary_of("e")["verdict"] is None
+
+
+def test_junk_is_not_judged_irrelevant_for_bpref():
+    Path("qrels").write_text("1 0 a -2\n1 0 b 1\n1 0 c 0\n")
+    write_run("run", {1: "abc"})
+    assert command("evaluate", "qrels", "run", "name=e", "eval.preset=trec", "eval.metrics=[bpref,map]") == 0
+    oracle = pytrec_eval.RelevanceEvaluator({"1": {"a": -2, "b": 1, "c": 0}}, {"bpref", "map"})
+    expected = oracle.evaluate({"1": {"a": 3.0, "b": 2.0, "c": 1.0}})["1"]
+    assert {name: runs_of("e")["run"]["metrics"][name] for name in expected} == expected == {"bpref": 1, "map": 0.5}
 
 
 def test_missing_unjudged_empty_and_single_document_queries_are_accounted_for():

@@ -156,7 +156,7 @@ def test_exported_runs_evaluate_to_the_same_numbers(inside):
 
 @pytest.mark.parametrize("ranker", ["lightgbm", "xgboost", "linear"])
 def test_with_one_split_the_tested_model_ships_with_its_categories(data, ranker):
-    data.assign(brand=np.where(data["label"] > 1, "007", np.where(data["c"] > 0, "7", "x"))).to_csv(
+    data.assign(brand=np.where(data["a"] > 0.5, "007", np.where(data["c"] > 0, "7", "x"))).to_csv(
         "data.csv", index=False
     )
     assert (
@@ -230,10 +230,10 @@ def test_seeds_are_pooled_and_any_run_can_be_the_baseline(data):
 
 
 def test_a_leak_voids_the_verdict_and_can_fail_a_job(data):
-    data.assign(clicks=data["label"] * 2).to_csv("data.csv", index=False)
+    data.assign(boost=data["label"] * 2).to_csv("data.csv", index=False)
     assert command(*LOCAL, "name=s", "fail_on=[leakage]") == 3
     assert summary_of("s")["verdict"]["reason"] == "leakage"
-    assert command(*LOCAL, "name=t", "fail_on=[leakage]", "data.features=[-clicks]") == 0
+    assert command(*LOCAL, "name=t", "fail_on=[leakage]", "data.features=[-boost]") == 0
 
 
 def test_users_text_stays_text(data):

@@ -19,6 +19,7 @@ _MAX_SEGMENTS = 12
 def axis_effects(evidence: Evidence, requests: Sequence[Request], axes: Sequence[str]) -> list[dict[str, Any]]:
     """Each value of an axis against its first, averaged over the cells that differ in nothing else."""
     weights = {entry.record.id: evidence.candidates[entry.candidate] for entry in evidence.entries}
+    weights = {e.record.id: weights[e.record.id] for e in evidence.entries if not evidence.leaky_features(e.candidate)}
     rows: list[dict[str, Any]] = []
     columns: list[Array] = []
     for axis in (axis for axis in axes if axis != "seed"):

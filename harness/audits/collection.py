@@ -50,7 +50,11 @@ class Collection:
         return self.graded(self.column("label"))
 
     def graded(self, labels: Array) -> Grades:
-        return Grades(labels, self.offsets, self.conventions)
+        return Grades(labels, self.offsets, self.conventions, self._junk)
+
+    @cached_property
+    def _junk(self) -> Array | None:
+        return self.column("junk") == 1 if self.data.has("junk") else None
 
     @cached_property
     def is_candidate(self) -> Array:
@@ -71,7 +75,8 @@ class Collection:
     @cached_property
     def groups(self) -> Array | None:
         """A number for each set of related queries, if there are any."""
-        return pd.factorize(related_queries(self.data)[self.queries])[0] if self.data.has("group") else None
+        units, distinct = pd.factorize(related_queries(self.data)[self.queries])
+        return units if len(distinct) < len(units) else None
 
     def total(self, values: Array) -> Array:
         return totals(values, self.offsets)

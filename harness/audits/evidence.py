@@ -13,6 +13,7 @@ from harness.audits.collection import Collection
 from harness.audits.relevance import Assumption, Relevance, can_estimate, fit_relevance
 from harness.audits.signals import from_features, from_ranks
 from harness.config import Config
+from harness.data.feature_leaks import FeatureLeak
 from harness.metrics.grades import Grades, discounts
 from harness.metrics.ranking import Ranking
 from harness.metrics.ruler import Metric, condense, measure
@@ -20,6 +21,7 @@ from harness.records.run import RunRecord, StoredRun
 
 View = Literal["plain", "condensed", "true"]
 _LEADING_RUNS = 12
+_NEARLY_ALL = 0.95
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,6 +93,26 @@ class Evidence:
         names = np.array([entry.candidate for entry in self.entries])
         return {name: (names == name) / (names == name).sum() for name in dict.fromkeys(names.tolist())}
 
+    @cached_property
+    def leaks(self) -> dict[str, FeatureLeak]:
+        return self.collection.data.schema.distrusted(self.config.data.trusted)
+
+    @cached_property
+    def honest_features(self) -> tuple[str, ...]:
+        return tuple(name for name in self.collection.data.feature_names if name not in self.leaks)
+
+    def leaky_features(self, candidate: str) -> list[str]:
+        """Those that a configuration was trained on, and that know the label."""
+        return [name for name in self.seeds(candidate)[0].record.importance if name in self.leaks]
+
+    @cached_property
+    def baseline_chose_the_marks(self) -> bool:
+        """Production did. An imported baseline may have, if it returns nearly all that is marked."""
+        baseline, relevant = self.seeds(self.baseline)[0], self.collection.grades.relevant
+        if baseline.record.kind != "imported":
+            return self.baseline == "incumbent"
+        return bool(relevant[baseline.ranking.rows].sum() >= _NEARLY_ALL * relevant.sum())
+
     def seeds(self, candidate: str) -> list[Entry]:
         return [entry for entry in self.entries if entry.candidate == candidate]
 
@@ -122,8 +144,10 @@ class Evidence:
         if not (self.has_gaps and can_estimate(self.collection)):
             return None
         rankings = [self.entries[place].ranking for place in self.distinct]
-        has_features = self.collection.data.has_features
-        signals = from_features(self.collection) if has_features else from_ranks(self.collection, rankings, self.depth)
+        if self.honest_features:
+            signals = from_features(self.collection, self.honest_features)
+        else:
+            signals = from_ranks(self.collection, rankings, self.depth)
         leading = sorted(self.distinct, key=lambda place: -np.nan_to_num(self.table("condensed").means[place]))
         attention = [self.attention(self.entries[place].ranking) for place in leading[:_LEADING_RUNS]]
         known = self.collection.grades.judged[signals.rows].any()

@@ -81,7 +81,7 @@ class Relevance:
 def can_estimate(collection: Collection) -> bool:
     """Where only positives are marked, nothing shows what an irrelevant document looks like."""
     labels = collection.grades.labels[collection.grades.judged & collection.is_candidate]
-    return bool(collection.unjudged.any() and len(labels) and labels.min() == 0 < labels.max())
+    return bool(not collection.data.schema.scale.only_positives and len(labels) and labels.max() > 0)
 
 
 def fit_relevance(collection: Collection, signals: Signals, attention: Sequence[Array]) -> Relevance:

@@ -7,7 +7,7 @@ import numpy as np
 from harness.arrays import Array
 from harness.audits.collection import Collection
 from harness.audits.relevance import Signals
-from harness.data.assemble import incumbent_scores
+from harness.data.incumbent import incumbent_scores
 from harness.metrics.ranking import Ranking
 
 _FOLDS = 5
@@ -16,7 +16,7 @@ POOL_DEPTH = 100  # "complete" judgments for imported runs reach this deep, as T
 _DEEPEST = 2000  # the rank given to a document that a run did not return
 
 
-def from_features(collection: Collection) -> Signals:
+def from_features(collection: Collection, names: tuple[str, ...]) -> Signals:
     """Out-of-fold grades from trees and from a ridge regression: they err differently beyond the pool."""
     from harness.rankers.lightgbm import regress  # not needed, and slow to load, for imported runs
 
@@ -24,7 +24,7 @@ def from_features(collection: Collection) -> Signals:
     rows = collection.source.clip(max=len(data) - 1)
     known = np.flatnonzero(collection.grades.judged & collection.is_candidate)
     known = known[:: len(known) // _MAX_ROWS + 1]
-    features, labels = data.features[rows[known]], collection.grades.labels[known]
+    features, labels = data.take(rows[known], names), collection.grades.labels[known]
     labels = np.log1p(labels) if labels.max() > 10 else labels  # counts are too skewed to fit as they are
     fold = (collection.groups if collection.groups is not None else np.arange(len(collection.queries))) % _FOLDS
     fold = collection.spread(fold)
@@ -49,7 +49,7 @@ def from_features(collection: Collection) -> Signals:
         weights = np.linalg.solve(design.T @ design + penalty, design.T @ (labels[train] - mean))
         wanted = np.flatnonzero(fold == number)
         for block in np.array_split(wanted, len(wanted) // 20_000 + 1):
-            values = data.features[rows[block]]
+            values = data.take(rows[block], names)
             columns[block] = np.column_stack((trees.predict(values) - mean, standardise(values) @ weights))
     if data.has("incumbent"):
         ranks = collection.ranks(collection.rank(np.arange(len(data)), incumbent_scores(data)))

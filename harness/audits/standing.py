@@ -48,6 +48,7 @@ class Standing:
     def winner(self) -> str | None:
         evidence, scores = self.evidence, np.nan_to_num(self.selection, nan=-1e9)
         contenders = [name for name in self.rivals if evidence.seeds(name)[0].record.kind != "baseline"]
+        contenders = [name for name in contenders if not evidence.leaky_features(name)]
         return max(contenders, key=lambda name: scores @ evidence.candidates[name], default=None)
 
     def representative(self, candidate: str) -> Entry:
@@ -84,7 +85,7 @@ class Standing:
         if not evidence.has_gaps or (evidence.relevance and evidence.relevance.calibrated):
             return False
         if evidence.relevance is None:  # only positives are marked, and the incumbent chose what could be marked
-            return evidence.baseline == "incumbent" and outcome != "better"
+            return evidence.baseline_chose_the_marks and outcome != "better"
         judged = contrast(evidence, [self.lead(name)], [evidence.table("condensed")])
         margin = evidence.config.eval.min_effect * (outcome == "equivalent")
         return bool(
@@ -94,6 +95,7 @@ class Standing:
     def peers(self) -> list[str]:
         """The configurations that cannot be told from the winner."""
         others = [name for name in self.evidence.candidates if name != self.winner]
+        others = [name for name in others if not self.evidence.leaky_features(name) or name == self.evidence.baseline]
         gaps = contrast(self.evidence, [self.lead(name, self.winner) for name in others])
         return [name for name, low, high in zip(others, gaps.low, gaps.high, strict=True) if not (low > 0 or high < 0)]
 

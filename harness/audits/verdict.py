@@ -5,19 +5,25 @@ from typing import Any
 
 import numpy as np
 
+from harness.arrays import Array
 from harness.audits.contrasts import contrast
+from harness.audits.evidence import Entry, Evidence
 from harness.audits.sensitivity import sensitivity
 from harness.audits.standing import MIN_UNITS_FOR_EQUIVALENCE, Standing
 from harness.errors import count
+from harness.metrics.definitions import pair_accuracy
 from harness.metrics.paired import interval, wins_ties_losses
-from harness.metrics.ruler import Metric
+from harness.metrics.ruler import condense
 
 
 def decide(standing: Standing, leaked: bool) -> dict[str, Any] | None:
     """`leaked` withholds the verdict: held-out scores then say nothing about new queries."""
     evidence, found = standing.evidence, standing.against_baseline if standing.winner else None
     if found is None or standing.winner is None:
-        return None
+        nobody = dict.fromkeys(("winner", "difference", "p_value", "unjudged")) | {"interval": [None, None]}
+        baseline = standing.representative(evidence.baseline).name
+        withheld = {"outcome": "cannot_tell", "reason": "leakage", "baseline": baseline, "caveats": []}
+        return withheld | nobody if any(map(evidence.leaky_features, standing.rivals)) else None
     column, settings = standing.column, evidence.config.eval
     paired = found.paired
     outcome, reason = standing.outcome(standing.winner)
@@ -59,10 +65,17 @@ def _caveats(standing: Standing) -> list[str]:
             shared = contrast(evidence, [standing.lead(standing.winner)], queries=answered).paired.mean[0]
             rest = f" On the queries that both answer, the difference is {shared:+.3f}." if np.isfinite(shared) else ""
             caveats.append(f"{entry.name} returns nothing for {count(missing, 'query')}, and scores 0 there.{rest}")
-        accuracy = evidence.measure([entry.tied], "condensed", Metric("pair_accuracy", None)).values[:, 0]
+        accuracy = _pair_accuracy(evidence, entry)
         mean, _, high = interval(accuracy, evidence.config.eval.confidence)
         if high < 0.45:
             caveats.append(f"{entry.name} puts only {mean:.0%} of judged pairs in order. Are its scores upside down?")
         elif len(entry.tied.ties()) - 1 == np.count_nonzero(entry.tied.sizes) < len(entry.tied.rows):
             caveats.append(f"{entry.name} gives all of a query's documents one score, so it ranks nothing.")
     return caveats
+
+
+def _pair_accuracy(evidence: Evidence, entry: Entry) -> Array:
+    """NaN for a query in which the run returns no two documents of known and unequal grade."""
+    grades, only_positives = evidence.collection.grades, evidence.collection.data.schema.scale.only_positives
+    ranking = entry.tied if only_positives else condense(entry.tied, grades)
+    return np.where(evidence.tested & (ranking.sizes > 0), pair_accuracy(ranking, grades, None), np.nan)

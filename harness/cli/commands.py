@@ -16,7 +16,8 @@ from harness.cli.sweeping import Task, asks_hydra, preview, printed_by_hydra, ru
 from harness.config import Config, TrackingConfig, parse, plain
 from harness.credentials import hide
 from harness.data.describe import describe
-from harness.data.leakage import find_leaks
+from harness.data.feature_leaks import describe_leaks
+from harness.data.leakage import find_split_leaks
 from harness.data.ranking_data import RankingData
 from harness.data.sources import list_files
 from harness.data.splits import split_queries
@@ -35,7 +36,7 @@ from harness.sweep.snapshots import snapshot
 from harness.sweep.training.cell import blank_record
 
 DONE, RUN_FAILED, FLAGGED = 0, 1, 3
-_READING = ("data.columns", "data.duplicates", "data.negative", "data.grades")
+_READING = ("data.columns", "data.duplicates", "data.negative", "data.grades", "data.scale", "data.only_positives")
 _REVIEWING = ("baseline", "eval", "judge", "fail_on", "tracking")
 
 
@@ -67,10 +68,12 @@ def check(arguments: Sequence[str]) -> int:
 
         data, grid = prepare(configs, labels, display, on_data)
         split = split_queries(data, configs[0].split)
-        leaks = find_leaks(data, split, {name for cell in grid.cells for name in cell.features})
+        used = {name for cell in grid.cells for name in cell.features}
+        leaks = [leak for name, leak in data.schema.distrusted(configs[0].data.trusted).items() if name in used]
         names = name_runs([blank_record(cell, data) for cell in grid.cells], swept_axes(grid.requests))
         sizes = [[int(part.sum()) for part in fold] for fold in split.folds]
-        messages = [f"{leak.message} {leak.cure}" for leak in leaks]
+        messages = [f"{leak.message} {leak.cure}" for leak in find_split_leaks(data, split)]
+        messages += [" ".join(describe_leaks(leaks))] if leaks else []
         terminal.show_plan(split.description, sizes, messages, grid, [name for name, _ in names.values()])
         if not grid.cells:
             raise ConfigError(str(grid.requests[0].skipped))

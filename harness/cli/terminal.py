@@ -76,12 +76,15 @@ def show_review(summary: dict[str, Any], report: Path) -> None:
         if left_out := summary["query_counts"]["left_out"]:
             out.print(f"{count(left_out, 'query')} left out, with nothing known to be relevant.", style="dim")
     out.print(wording.headline(summary), style="bold")
-    if summary["verdict"]:
+    if summary["verdict"] and summary["verdict"]["winner"]:
         out.print(wording.difference(summary) + ".")
         for caveat in summary["verdict"]["caveats"]:
             out.print(caveat, style="red")
+    if summary["data"]["left_out"]:
+        out.print(wording.left_out(summary["data"]["left_out"]))
     for flag in summary["flags"]:
-        out.print(f"  {flag['code']} ({flag['severity']}): {flag['message']}", style="yellow")
+        cure = f" {flag['action']}" if flag["code"] == "leakage" else ""
+        out.print(f"  {flag['code']} ({flag['severity']}): {flag['message']}{cure}", style="yellow")
     out.print(f"Report: {report}")
 
 
@@ -105,6 +108,7 @@ def show_data(facts: dict[str, Any], roles: dict[str, str]) -> None:
         *(f"  {note}" for note in facts["notes"]),
         "Columns:",
         *(f"  {role}: {some(columns, 60)}" for role, columns in by_role.items()),
+        *([wording.left_out(facts["left_out"])] if facts["left_out"] else []),
     ]
     out.print("\n".join(lines))
 

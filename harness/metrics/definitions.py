@@ -89,7 +89,8 @@ def rbp_residual(ranking: Ranking, grades: Grades, depth: int | None) -> Array:
 
 @metric("bpref", "relevance")
 def bpref(ranking: Ranking, grades: Grades, depth: int | None) -> Array:
-    rejected = grades.judged - grades.relevant
+    """As in trec_eval, junk counts as neither relevant nor judged irrelevant."""
+    rejected = (grades.judged - grades.relevant) * (1 if grades.junk is None else ~grades.junk)
     limits = np.minimum(grades.relevant_count, totals(rejected, grades.offsets))
     found = preference_sum(*ranking, grades.relevant, rejected, limits, reach(ranking, depth))
     return _ratio(found, grades.relevant_count)

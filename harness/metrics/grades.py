@@ -56,6 +56,7 @@ class Grades:
     labels: Array
     offsets: Array
     conventions: Conventions
+    junk: Array | None = None  # a mask of the documents that qrels grade below 0
     _ideals: dict[int | None, Array] = field(default_factory=dict, init=False)
 
     @cached_property

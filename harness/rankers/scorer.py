@@ -27,9 +27,7 @@ class Signature:
     categories: dict[str, list[str]]
     start: float  # added to the native model's output
     meaning: str  # for "probability", a sigmoid follows
-    gaps: dict[str, int] = field(
-        default_factory=dict
-    )  # how many rows may all lack a feature that training often lacked
+    gaps: dict[str, int] = field(default_factory=dict)  # how many rows may all lack a feature, where that is usual
 
 
 @dataclass(frozen=True)

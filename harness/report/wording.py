@@ -80,6 +80,8 @@ def leaderboard(summary: Summary, limit: int) -> list[dict[str, Any]]:
             if (summary["verdict"] or {}).get("winner") in names
             else "baseline"
             if summary["baseline"] in names
+            else "leaks"
+            if runs[0]["leaks"]
             else ""
         )
         rows.append(runs[0] | {"name": name, "run": names[0], "role": role, "metrics": summary["configurations"][name]})
@@ -105,6 +107,8 @@ def headline(summary: Summary, quote: Any = str) -> str:
         return "No verdict: " + (
             "no candidate finished." if failed else "there is nothing to compare with the baseline."
         )
+    if verdict["winner"] is None:
+        return "No verdict: every candidate uses a feature that knows the label."
     winner, baseline = quote(verdict["winner"]), quote(verdict["baseline"])
     claim = {
         "better": f"{winner} is better than {baseline}",
@@ -119,6 +123,11 @@ def headline(summary: Summary, quote: Any = str) -> str:
         "leakage": ": the test data leaks into training",
     }
     return claim + why.get(verdict["reason"], "") + "."
+
+
+def left_out(columns: dict[str, str], quote: Any = str) -> str:
+    named = some((f"{quote(name)} ({kind})" for name, kind in columns.items()), 12)
+    return f"Not used as features, going by their names: {named}. To use one, name it: data.features=['*',NAME]."
 
 
 def difference(summary: Summary) -> str:

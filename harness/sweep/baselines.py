@@ -7,7 +7,7 @@ import numpy as np
 
 from harness.arrays import Array
 from harness.config import Config
-from harness.data.assemble import incumbent_scores
+from harness.data.incumbent import incumbent_scores
 from harness.data.ranking_data import RankingData
 from harness.data.splits import split_queries
 from harness.files import digest

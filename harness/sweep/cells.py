@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from harness.config import Config, UnjudgedConfig, flatten, parse, plain
-from harness.data.assemble import incumbent_ranks
+from harness.data.incumbent import incumbent_ranks
 from harness.data.ranking_data import RankingData
 from harness.errors import ConfigError, DataError, UnsupportedError
 from harness.files import digest, source_digest
@@ -126,7 +126,7 @@ def _with_usual_policy(objective: Objective, config: Config, data: RankingData) 
         name = "exclude"
     elif config.unjudged.name != "auto":
         return objective
-    elif not (data.labels == 0).any():  # only positives are marked
+    elif data.schema.scale.only_positives:
         name = "negative"
     elif isinstance(objective.loss, Builtin) and objective.loss.loss != "regression":  # it takes no expected grades
         name = "exclude"

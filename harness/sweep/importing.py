@@ -12,7 +12,7 @@ from harness.metrics.grades import gains
 from harness.records.run import RunOutput, RunRecord
 from harness.sweep.cells import study_key
 from harness.sweep.inputs import note_inputs
-from harness.sweep.naming import choose_baseline, name_runs
+from harness.sweep.naming import check_contributors, choose_baseline, name_runs
 from harness.sweep.running import Invocation, check_ruler, enrol
 
 
@@ -30,6 +30,7 @@ def import_runs(invocation: Invocation, config: Config, judgments: str, files: S
         for name, file in zip(names, files, strict=True)
     ]
     choose_baseline(config.baseline, records, name_runs(records, ()))
+    check_contributors(config.judge.contributors, name_runs(records, ()))
     data.save(SNAPSHOTS)
     ids = [record.id for record in records]
     study = enrol(invocation, config, digest(study_key(config, data), sorted(ids)), data, ())

@@ -6,15 +6,17 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from harness.audits.relevance import MIN_RANDOM_JUDGMENTS
 from harness.config import Columns, DataConfig
 from harness.data.columns import find
-from harness.data.formats.text import format_of, located, where
+from harness.data.formats.text import format_of, located
 from harness.data.formats.values import as_text
 from harness.data.hashing import pair_keys
 from harness.data.labels import collapse, no_match
 from harness.data.loading import SNAPSHOTS
 from harness.data.ranking_data import RankingData
 from harness.data.reading import read_frames, read_votes
+from harness.data.scale import onto_scale
 from harness.data.sources import locate
 from harness.errors import DataError, count
 from harness.files import digest, staged
@@ -38,6 +40,7 @@ def add_judgments(study: Study, path: str, config: DataConfig) -> None:
     lists = [pd.read_parquet(file) for file in stored]
     votes, data = _read(path, config, lists), current_data(study)
     _check(path, votes, data)
+    votes = votes.assign(label=onto_scale(votes, data.schema.scale, config))
     old = pd.concat([data.rows, data.outside])[["query", "doc", "label"]].dropna()
     old = located(old[np.isin(pair_keys(old), pair_keys(votes))], "the earlier judgments", 0)
     merged = collapse(pd.concat([old, votes], ignore_index=True), config, [])[["query", "doc", "label"]]
@@ -82,7 +85,12 @@ def current_data(study: Study) -> RankingData:
     beyond = added.drop(index=place[place >= 0])[["query", "doc", "label"]]
     outside = beyond.set_index(["query", "doc"]).combine_first(data.outside.set_index(["query", "doc"])).reset_index()
     note = f"{count(len(added), 'judgment')} added after training; {len(beyond):,} of them match no candidate."
-    return RankingData(data.features, rows, replace(data.schema, notes=(*data.schema.notes, note)), outside)
+    scale = data.schema.scale
+    if scale.only_positives and (added["probability"] < 1).sum() >= MIN_RANDOM_JUDGMENTS:
+        scale = replace(scale, only_positives=False)
+        note += " Those drawn at random show what the unmarked rows are like, so these are now estimated."
+    schema = replace(data.schema, scale=scale, notes=(*data.schema.notes, note))
+    return RankingData(data.features, rows, schema, outside)
 
 
 def _check(path: str, votes: pd.DataFrame, data: RankingData) -> None:
@@ -92,12 +100,6 @@ def _check(path: str, votes: pd.DataFrame, data: RankingData) -> None:
     matches = np.isin(pair_keys(votes), pair_keys(data.rows)).any()
     if not matches and (len(votes) >= 10 or not votes["query"].isin(data.query_ids).any()):
         raise no_match(path, votes, "the sweep", data.rows)
-    top = np.nanmax(data.labels)
-    if len(wild := votes[votes["label"] > max(3 * top, top + 3)]):
-        raise DataError(
-            f"{where(wild.head(1))}: the label {wild['label'].iloc[0]:g} is far off the scale, which ends at {top:g}. "
-            "Mend it, or map the labels with data.grades."
-        )
 
 
 def _added(study: Study) -> pd.DataFrame:
@@ -111,8 +113,8 @@ def _read(path: str, config: DataConfig, lists: list[pd.DataFrame]) -> pd.DataFr
         config = replace(config, columns=replace(config.columns, label=None))
     item = find("item", list(frame))
     if not (item and lists and as_text(frame[item]).str.fullmatch(r"j[0-9a-f]{6}-\d+").any()):
-        return read_votes(path, config, []).dropna(subset="label")
-    votes = read_votes(path, replace(config, columns=Columns(doc=item, label=config.columns.label)), [])
+        return read_votes(path, config, []).rows.dropna(subset="label")
+    votes = read_votes(path, replace(config, columns=Columns(doc=item, label=config.columns.label)), []).rows
     items = pd.concat(lists).set_index("item")
     if len(strange := votes["doc"][~votes["doc"].isin(items.index)]):
         raise DataError(

@@ -64,3 +64,10 @@ def choose_baseline(wanted: str | None, records: Sequence[RunRecord], names: Map
     if wanted not in known:
         raise ConfigError(f"baseline={wanted} is not a run that has scores. {suggest(wanted, known)}")
     return known[wanted]
+
+
+def check_contributors(contributors: Sequence[str], names: Mapping[str, tuple[str, str]]) -> None:
+    known = [configuration for _, configuration in names.values()]
+    for name in contributors:
+        if name not in known:
+            raise ConfigError(f"judge.contributors: no run is named {name!r}. {suggest(name, known)}")

@@ -20,7 +20,8 @@ from harness.data.describe import describe
 from harness.data.ranking_data import RankingData
 from harness.data.splits import split_queries
 from harness.errors import ConfigError
-from harness.metrics.ruler import Metric
+from harness.metrics.extremes import best_and_worst, blind_metric
+from harness.metrics.ruler import Metric, measure
 from harness.records.run import StoredRun, library_versions
 from harness.records.study import Study
 from harness.records.summary import FORMAT, Review, as_json, view_key
@@ -90,11 +91,24 @@ def review(study: Study, config: Config, data: RankingData) -> Review:
                 f"No held-out query has anything relevant, so {summary['metric']} is undefined. "
                 "Check eval.relevant and eval.gain."
             )
+        _check_orders_matter(standing.evidence)
         measure_runs(standing, runs)
         tables = _audit(standing, study, summary)
     summary = as_json(summary)
     lists = {name: with_bounds(summary[name]) for name in ("effects", "segments") if summary[name]}
     return Review(summary, tables | lists | {"runs": run_table(summary)})
+
+
+def _check_orders_matter(evidence: Evidence) -> None:
+    """Runs that return the same documents differ only in their order."""
+    grades = evidence.collection.grades
+    values = [
+        measure(evidence.metric, ranking, grades)[evidence.tested]
+        for entry in evidence.entries
+        for ranking in best_and_worst(entry.tied, grades)
+    ]
+    if len(evidence.entries) > 1 and all(np.allclose(values[0], other, equal_nan=True) for other in values):
+        raise blind_metric(evidence.metric)
 
 
 def _audit(standing: Standing, study: Study, summary: dict[str, Any]) -> dict[str, pd.DataFrame]:

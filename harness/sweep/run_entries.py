@@ -26,6 +26,7 @@ def describe_run(run: StoredRun, names: dict[str, tuple[str, str]], swept: Seque
         **{key: getattr(record, key) for key in copied},
         "axes": {axis: record.settings.get(axis) for axis in (*AXES, *swept)},
         "metrics": {},
+        "leaks": [],
         "importance": dict(sorted(record.importance.items(), key=lambda item: -item[1])[:20]),
         "stopping_metric": record.config.get("eval", {}).get("metric"),
         "scores": run.scores_path.as_posix() if record.status == "ok" else None,
@@ -54,6 +55,7 @@ def measure_runs(standing: Standing, runs: dict[str, dict[str, Any]]) -> None:
         run["validation"] = standing.selection[place] if entry.valid is not None else None
         run["seed_spread"] = seeds.std(ddof=1) if len(seeds) > 1 else None
         run["missing_queries"] = evidence.collection.query_ids[evidence.tested & ~returned[place]].tolist()
+        run["leaks"] = evidence.leaky_features(entry.candidate)
         run["against_baseline"] = None
         if entry.candidate in standing.rivals:
             found, column = standing.against_baseline, standing.rivals.index(entry.candidate)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from uuid import uuid4
 
+import numpy as np
 from filelock import FileLock
 
 from harness.arrays import spread
@@ -12,15 +13,17 @@ from harness.config import Config, parse, plain
 from harness.data.loading import load_cached
 from harness.data.ranking_data import RankingData
 from harness.data.splits import split_queries
-from harness.errors import ConfigError, DataError
-from harness.metrics.grades import gains
-from harness.metrics.ruler import Metric
+from harness.errors import ConfigError, DataError, suggest
+from harness.metrics.extremes import best_and_worst, blind_metric
+from harness.metrics.grades import Grades, gains
+from harness.metrics.ranking import rank
+from harness.metrics.ruler import Metric, measure
 from harness.records.run import RunRecord
 from harness.records.study import SWEEPS, Request, Study
 from harness.sweep.baselines import plan_baselines
-from harness.sweep.cells import Grid, check_shared, plan_grid, running_order, study_key
+from harness.sweep.cells import Grid, check_shared, plan_grid, resolve, running_order, study_key
 from harness.sweep.executors import Executor, Job
-from harness.sweep.naming import choose_baseline, name_runs, swept_axes
+from harness.sweep.naming import check_contributors, choose_baseline, name_runs, swept_axes
 from harness.sweep.training.cell import blank_record
 
 
@@ -67,7 +70,17 @@ def prepare(
         raise DataError(
             "The test part has no label above 0, so nothing can be measured on it. Judge it, or split anew."
         )
-    return data, plan_grid(configs, labels, data)
+    grid = plan_grid(configs, labels, data)
+    metric, grades = Metric.parse(first.eval.metric), Grades(data.labels, data.offsets, first.eval.conventions)
+    best, worst = (
+        measure(metric, order, grades) for order in best_and_worst(rank(grades.values, data.offsets), grades)
+    )
+    if grid.cells and np.allclose(best, worst, equal_nan=True):
+        raise blind_metric(metric)
+    for name in first.data.trusted:
+        if name not in data.feature_names:
+            raise ConfigError(f"data.trusted: no feature is named {name!r}. {suggest(name, data.feature_names)}")
+    return data, grid
 
 
 def check_ruler(config: Config) -> None:
@@ -102,14 +115,15 @@ def run_grid(
             check_shared(parse(Config, current.config), config)
             if current.key != key:
                 raise ConfigError("These cells read different columns, which only the default launcher can sweep.")
-        earlier = current.requests if current and current.key == key else []
-        finished = [run.record for run in current.runs() if run.record.kind == "trained"] if current and earlier else []
+        earlier = _still_standing(current, invocation, config, data) if current and current.key == key else []
+        finished = [run.record for request in earlier if current and (run := current.run(request.run or ""))]
         used = {name for cell in grid.cells for name in cell.features}.union(*(run.importance for run in finished))
-        baselines = plan_baselines(config, data, used)
+        baselines = plan_baselines(config, data, used - set(data.schema.distrusted(config.data.trusted)))
         records = list({r.id: r for r in [*(r for r, _ in baselines), *finished, *(j.record for j in jobs)]}.values())
         names = name_runs(records, swept_axes([*earlier, *grid.requests]))
         if meanwhile:
             choose_baseline(config.baseline, records, names)
+            check_contributors(config.judge.contributors, names)
         study = enrol(invocation, config, key, data, grid.requests)
         study.others = [record.id for record, _ in baselines]
         study.save()
@@ -130,14 +144,33 @@ def run_grid(
 
 
 def enrol(invocation: Invocation, config: Config, key: str, data: RankingData, requests: Sequence[Request]) -> Study:
-    """Add to the study of this name. What an earlier command skipped, or failed at, is forgotten."""
+    """Add to the study of this name."""
     study = Study.resume(invocation.name, key, data.fingerprint, invocation.notices.append)
-    if study.invocation != invocation.id:
-        study.requests = [request for request in study.requests if request.run and _is_done(study, request.run)]
-    study.requests = list({repr((r.choices, r.run)): r for r in [*study.requests, *requests]}.values())
+    requests = [*_still_standing(study, invocation, config, data), *requests]
+    study.requests = list({repr((r.choices, r.run)): r for r in requests}.values())
     study.config, study.invocation = plain(config.shared()), invocation.id
     study.note_command(invocation.command)
     return study
+
+
+def _still_standing(study: Study, invocation: Invocation, config: Config, data: RankingData) -> list[Request]:
+    """Forget what an earlier command skipped or failed at, trained on a leak, or trained with a loss since edited."""
+    if study.invocation == invocation.id:
+        return study.requests
+    leaks = set(data.schema.distrusted(config.data.trusted))
+
+    def stands(record: RunRecord) -> bool:
+        return record.status == "ok" and leaks.isdisjoint(record.importance) and not _is_superseded(record, data)
+
+    return [request for request in study.requests if (run := study.run(request.run or "")) and stands(run.record)]
+
+
+def _is_superseded(record: RunRecord, data: RankingData) -> bool:
+    config = parse(Config, record.config)
+    try:
+        return bool(config.objective.target) and resolve(config, data).id != record.id
+    except ConfigError:  # the loss is gone, so the run could not ship
+        return True
 
 
 def _is_done(study: Study, run_id: str) -> bool:

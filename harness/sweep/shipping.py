@@ -10,6 +10,7 @@ from harness.arrays import Array, places
 from harness.config import Columns, Config, DataConfig, parse
 from harness.data.assemble import number_docs
 from harness.data.columns import assign_roles, find, role_values
+from harness.data.feature_leaks import describe_leaks
 from harness.data.formats.letor import read_letor
 from harness.data.formats.text import format_of
 from harness.data.formats.trec import format_run
@@ -39,6 +40,8 @@ def find_run(study: Study, name: str | None) -> StoredRun:
     known = {names[run.record.id][0]: run for run in runs}
     if name is None:
         verdict = (read_summary(study.report_folder) or {}).get("verdict") or {}
+        if verdict.get("reason") == "leakage" and verdict["winner"] is None:
+            raise ConfigError(f"{study.name} has no winner: every candidate uses a feature that knows the label.")
         if (name := verdict.get("winner")) is None:
             raise ConfigError(f"{study.name} has no winner on file. Run `report {study.name}`, or pass run=.")
     if name not in known:
@@ -58,10 +61,14 @@ def model_folder(run: StoredRun, fold: int | None = None) -> Path:
 
 def ship(study: Study, run: StoredRun, fold: int | None = None) -> Path:
     """The model's folder, after training the final model if it is not there yet."""
-    folder = model_folder(run, fold)
+    folder, data = model_folder(run, fold), snapshot(study)
+    leaks = data.schema.distrusted(parse(Config, study.config).data.trusted)
+    if used := [leak for name, leak in leaks.items() if name in run.record.importance]:
+        raise ConfigError(" ".join(describe_leaks(used)))
     if not folder.exists():
-        data = snapshot(study)
-        cell = replace(resolve(parse(Config, run.record.config), data), params=run.record.params)
+        config = parse(Config, run.record.config)  # its parameters are taken from the record, as they were used
+        cell = resolve(replace(config, ranker=replace(config.ranker, params={})), data)
+        cell = replace(cell, params=run.record.params)
         fit = Fit(cell, data, np.ones(len(data.query_ids), bool), None, available_cores())
         with staged(folder) as draft:
             for name, content in fit.run(int(np.median(run.record.rounds))).files().items():

@@ -38,12 +38,8 @@ def imitation(standing: Standing) -> Finding:
 
     own, neutral = np.stack([preference(entry.tied) for entry in evidence.entries], axis=2)
     excess, aucs = pooled(evidence, own - neutral, names), np.nan_to_num(standard_errors(own)[0])
-    base = (
-        evidence.attention(
-            evidence.seeds("incumbent" if "incumbent" in evidence.candidates else evidence.baseline)[0].tied
-        )
-        > 0
-    )
+    production = "incumbent" if collection.data.has("incumbent") else evidence.baseline
+    base = evidence.attention(evidence.seeds(production)[0].tied) > 0
     details = {
         name: {
             "auc": aucs @ evidence.candidates[name],

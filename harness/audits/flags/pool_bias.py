@@ -8,7 +8,7 @@ from harness.arrays import Array, kept_offsets, places
 from harness.audits.evidence import Evidence
 from harness.audits.flags.finding import EVERY_ROW_JUDGED, Finding, audit, not_assessable
 from harness.audits.standing import Standing
-from harness.data.assemble import incumbent_scores
+from harness.data.incumbent import incumbent_scores
 from harness.errors import ConfigError, suggest
 from harness.metrics.definitions import separation
 from harness.metrics.paired import compare, interval
@@ -26,7 +26,7 @@ def pool_bias(standing: Standing) -> Finding:
     evidence = standing.evidence
     if not evidence.has_gaps:
         return not_assessable(EVERY_ROW_JUDGED)
-    has_features = evidence.collection.data.has_features
+    has_features = bool(evidence.honest_features)
     if not has_features and len(evidence.distinct) < 2:
         return not_assessable("One run alone cannot show whether the judgments favour it.")
     raised, message, details, pooler = _by_features(evidence) if has_features else _by_runs(evidence)
@@ -38,7 +38,12 @@ def pool_bias(standing: Standing) -> Finding:
     coverage = np.nan_to_num(evidence.table("plain", Metric("judged", evidence.depth)).means)
     shares = {name: coverage @ weights for name, weights in evidence.candidates.items()}
     penalised = [name for name, share in shares.items() if share < max(shares.values()) - 0.05]
-    return Finding("raised", message, details, penalised, "high", "Go by the estimate and its interval.")
+    action = (
+        "Go by the estimate and its interval."
+        if evidence.relevance
+        else "A run gets no credit for good documents that nobody marked. Have `to_judge.csv` filled in."
+    )
+    return Finding("raised", message, details, penalised, "high", action)
 
 
 def _by_features(evidence: Evidence) -> tuple[bool, str, dict[str, Any], Ranking]:
@@ -52,8 +57,8 @@ def _by_features(evidence: Evidence) -> tuple[bool, str, dict[str, Any], Ranking
         kept_offsets(kept, collection.offsets),
         collection.grades.judged[kept],
     )
-    features = np.nan_to_num(data.features[rows], nan=-np.inf)
-    signals = dict(zip(data.feature_names, features.T, strict=True))
+    features = np.nan_to_num(data.take(rows, evidence.honest_features), nan=-np.inf)
+    signals = dict(zip(evidence.honest_features, features.T, strict=True))
     if data.has("incumbent"):
         signals = {"the incumbent's score": incumbent_scores(data)[rows]} | signals
     aucs = np.column_stack([separation(rank(values, offsets), judged, ~judged) for values in signals.values()])

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from harness.arrays import Array
-from harness.data.assemble import incumbent_ranks
+from harness.data.incumbent import incumbent_ranks
 from harness.data.ranking_data import RankingData
 from harness.data.splits import Fold
 from harness.errors import DataError

@@ -75,7 +75,8 @@ class CondensedMetric:
 
     def __init__(self, part: Part, metric: str, conventions: Conventions) -> None:
         # Where only positives are marked, a condensed list is perfect in any order: unjudged then counts as 0.
-        data, self.judged = part.data, part.only(~np.isnan(part.data.labels)) if (part.labels == 0).any() else part
+        data = part.data
+        self.judged = part if data.schema.scale.only_positives else part.only(~np.isnan(data.labels))
         self._metric, self._kept = Metric.parse(metric), self.judged.mask[part.rows]
         self._grades = Grades(self.judged.labels, self.judged.offsets, conventions)
         rows = self.judged.rows
