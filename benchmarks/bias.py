@@ -11,19 +11,19 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 from common import public_data, show
+from harness.audits.evidence import Entry, Evidence
+from harness.audits.standing import Standing
 from scenarios import DEPTHS, full_set, in_parallel, incumbents, sampled, train, with_incumbent
 from scipy.stats import kendalltau
 
-from harness.audits.collection import Collection
-from harness.audits.evidence import Entry, Evidence
-from harness.audits.flags.finding import AUDITS
-from harness.audits.judging import choose_to_judge
-from harness.audits.standing import Standing
+from harness.audits.finding import AUDITS
 from harness.config import Config, DataConfig, JudgeConfig
 from harness.data.assemble import hide_outside_pool
 from harness.data.hashing import pair_keys
 from harness.data.incumbent import incumbent_ranks
 from harness.data.runs import read_runs
+from harness.estimation.judging import choose_to_judge
+from harness.metrics.collection import Collection
 from harness.records.run import RunRecord
 
 CANDIDATES = {

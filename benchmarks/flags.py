@@ -7,7 +7,7 @@ from common import show
 from scenarios import in_parallel, train
 
 import harness
-from harness.audits.flags.finding import AUDITS
+from harness.audits.finding import AUDITS
 from harness.config import Config, EvalConfig
 
 SEEDS = 20

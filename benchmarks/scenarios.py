@@ -14,8 +14,8 @@ import harness
 from harness.arrays import descending, places
 from harness.config import Config, parse
 from harness.records.run import StoredRun
-from harness.sweep.cells import resolve
-from harness.sweep.training.cell import blank_record, run_cell
+from harness.training.cell import resolve
+from harness.training.running import new_record, run_cell
 
 DEPTHS = {"mq2008": (3, 5, 8), "clueweb09": (10, 20, 50), "yahoo-sample": (3, 5, 8)}
 
@@ -25,7 +25,7 @@ def full_set(name):
     """A public set with five folds; yahoo-sample's go by query number."""
     data = harness.load(public_data() / name)
     if name == "yahoo-sample":
-        in_file = data.rows.sort_values("position")
+        in_file = data.rows.sort_values("input_order")
         in_file = in_file.sort_values("fold", ascending=False, kind="stable")["query"].unique()
         numbers = data.rows["query"].map({query: number for number, query in enumerate(in_file)})
         data = replace(data, rows=data.rows.assign(fold=(numbers % 5 + 1).astype("str")))
@@ -60,7 +60,7 @@ def train(data, **keys):
     config = parse(Config, {k: {"name": v} if k in groups and isinstance(v, str) else v for k, v in keys.items()})
     cell = resolve(config, data)
     folder = Path("outputs/benchmarks", cell.id)
-    run = StoredRun.find(folder) or replace(run_cell(config, blank_record(cell, data), data, 1), models={}).save(
+    run = StoredRun.find(folder) or replace(run_cell(config, new_record(cell, data), data, 1), models={}).save(
         folder, data
     )
     if run.record.status != "ok":

@@ -21,7 +21,7 @@ SAME_TREES = ("ranker.recipe=stock", "ranker.rounds=150", "ranker.patience=null"
 
 REVIEW = """
 import time, harness.rankers.lightgbm
-from harness.sweep.publishing import Config, Study, current_data, parse, review
+from harness.studies.publishing import Config, Study, current_data, parse, review
 study, start = Study.open("timed"), time.perf_counter()
 review(study, parse(Config, study.config), current_data(study))
 print(time.perf_counter() - start)

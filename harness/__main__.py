@@ -30,7 +30,7 @@ import sys
 
 from harness.credentials import hide
 from harness.errors import HarnessError
-from harness.sweep.processes import load_ahead
+from harness.grid.processes import load_ahead
 
 COMMANDS = ("check", "evaluate", "report", "predict", "export", "ui")
 BAD_INPUT, INTERRUPTED = 2, 130

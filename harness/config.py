@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import field, fields, is_dataclass, replace
 from functools import cache
+from operator import attrgetter
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, PlainSerializer, TypeAdapter, ValidationError
@@ -40,10 +41,10 @@ Ties = Literal["skip", "soft", "random"]
 Weighting = Literal["query", "none"]
 ScoreTies = Literal["expected", "worst", "best", "input", "docid"]
 Empty = Literal["skip", "zero", "one"]
-FlagCode = Literal[
-    "leakage", "verdict_flips", "pool_bias", "imitation", "low_coverage",
-    "tied_scores", "underpowered", "surrogate_gap", "tie_waste", "query_dominance",
-]  # fmt: skip
+# The training choices: a sweep's cells may differ in these keys and those below them, and in no others.
+AXES = (
+    "ranker", "objective", "ties", "unjudged", "pairs", "weighting", "gain", "data.features", "data.candidates", "seed",
+)  # fmt: skip
 
 
 @dataclass(frozen=True, config=STRICT)
@@ -101,7 +102,7 @@ class SplitConfig:
 
 @dataclass(frozen=True, config=STRICT)
 class RankerConfig:
-    name: Literal["lightgbm", "xgboost", "linear"] = "lightgbm"
+    name: str = "lightgbm"
     recipe: Literal["robust", "stock"] = "robust"
     rounds: Count | Literal["auto"] = "auto"
     learning_rate: Positive | Literal["auto"] = "auto"
@@ -206,14 +207,14 @@ class Config:
     baseline: str | None = None
     eval: EvalConfig = field(default_factory=EvalConfig)
     judge: JudgeConfig = field(default_factory=JudgeConfig)
-    fail_on: Annotated[tuple[FlagCode, ...], _one_or_many] = ()
+    fail_on: Names = ()
     tracking: TrackingConfig = field(default_factory=TrackingConfig)
 
     def shared(self) -> "Config":
         """What all cells of a sweep must agree on: everything but the training choices."""
-        data = replace(self.data, features=None, candidates=Depth())
-        agreed = ("name", "split", "baseline", "eval", "judge", "fail_on", "tracking")
-        return Config(data=data, **{key: getattr(self, key) for key in agreed})
+        usual = Config()
+        data = {key.removeprefix("data."): attrgetter(key)(usual) for key in AXES if key.startswith("data.")}
+        return replace(self, data=replace(self.data, **data), **{k: getattr(usual, k) for k in AXES if "." not in k})
 
 
 _adapter: Any = cache(TypeAdapter)
@@ -239,6 +240,16 @@ def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     for key, value in values.items():
         flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {prefix + key: value}
     return flat
+
+
+def amended(values: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Nested settings with some dotted keys changed."""
+    result = dict(values)
+    for key, value in changes.items():
+        first, _, rest = key.partition(".")
+        section = result.get(first)
+        result[first] = amended(section if isinstance(section, Mapping) else {}, {rest: value}) if rest else value
+    return result
 
 
 def _explain(kind: Any, failure: ValidationError, prefix: str) -> str:

@@ -14,8 +14,7 @@ import xxhash
 from harness.errors import DataError
 
 PACKAGE = Path(__file__).parent
-OUTPUTS = Path("outputs")
-REPORTS = Path("reports")
+CONF = PACKAGE / "conf" if (PACKAGE / "conf").is_dir() else PACKAGE.parent / "conf"  # in a wheel, or in a clone
 
 
 @contextmanager
@@ -56,25 +55,22 @@ def write_json(path: Path, value: object) -> None:
     write_bytes(path, json_bytes(value))
 
 
-def portable(path: Path) -> str:
+def portable(path: Path, project: Path) -> str:
     """Relative if it is within the project, so that it moves with it."""
-    path, project = path.expanduser().absolute(), Path.cwd()
+    path, project = path.expanduser().absolute(), project.resolve()
     inside = next((place for place in (path, path.resolve()) if place.is_relative_to(project)), None)
     return (inside.relative_to(project) if inside else path).as_posix()
 
 
-def read_versioned(path: Path, version: int) -> dict[str, Any]:
-    """A stored JSON document without its `format`, if this release knows its format."""
+def read_versioned(path: Path, newest: int) -> tuple[int, dict[str, Any]]:
+    """A stored JSON document's format and the rest of it, if this release knows that format."""
     try:
         stored: dict[str, Any] = json.loads(path.read_text(encoding="utf-8"))
     except ValueError as error:
         raise DataError(f"{path} is damaged ({error}). Delete its folder and run again.") from None
-    if stored.get("format") != version:
-        raise DataError(
-            f"{path} has format {stored.get('format')}, and this release reads format {version}. Upgrade ltr-harness."
-        )
-    del stored["format"]
-    return stored
+    if (version := stored.pop("format", None)) not in range(1, newest + 1):
+        raise DataError(f"{path} has format {version}, and this release reads up to {newest}. Upgrade ltr-harness.")
+    return version, stored
 
 
 def digest(*values: object) -> str:
@@ -96,5 +92,5 @@ def file_digest(path: Path) -> str:
 
 @cache
 def source_digest(*patterns: str) -> str:
-    """A digest of the package's own source files, so that results of other code are not reused."""
+    """A digest of the package's own source files, so that what other code has read is not served from the cache."""
     return digest(*(file_digest(path) for pattern in patterns for path in sorted(PACKAGE.glob(pattern))))

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +11,13 @@ import pandas as pd
 
 import harness
 from harness.__main__ import main
-from harness.config import Config, parse
-from harness.sweep.cells import resolve
-from harness.sweep.training.cell import blank_record, run_cell
+from harness.config import Config, TrackingConfig, parse
+from harness.data.judgments import Judgments
+from harness.records.run import RunRecord, ScoredRun
+from harness.review.summarising import hold_contest, review
+from harness.studies.workspace import Workspace
+from harness.training.cell import resolve
+from harness.training.running import new_record, run_cell
 
 ROOT = Path(__file__).parent.parent
 QUICK = ("ranker.rounds=20", "ranker.learning_rate=0.2")
@@ -50,21 +55,64 @@ def configure(**keys):
 def train(data, /, **keys):
     """One cell, in this process."""
     config = configure(**keys)
-    output = run_cell(config, blank_record(resolve(config, data), data), data, 1)
+    output = run_cell(config, new_record(resolve(config, data), data), data, 1)
     assert output.record.status == "ok", output.record.traceback
     return output
+
+
+def scored(data, name, run):
+    """A run of that name, from training keys or from a score for each row."""
+    if isinstance(run, dict):
+        trained = train(data, **{"ranker": {"rounds": 40, "learning_rate": 0.2}} | run)
+        return replace(trained, record=replace(trained.record, name=name))
+    kind = "baseline" if name == "incumbent" else "imported"
+    return run if isinstance(run, ScoredRun) else ScoredRun(RunRecord(name, kind, "", name), np.arange(len(data)), run)
+
+
+def _inputs(data, config, runs):
+    runs = ({"incumbent": data.column("incumbent")} if data.has("incumbent") else {}) | runs
+    return data, [scored(data, name, run) for name, run in runs.items()], configure(**config or {})
+
+
+def contest_of(data, /, config=None, judgments=None, **runs):
+    """The incumbent, if the data has one, and these runs."""
+    return hold_contest(*_inputs(data, config, runs), judgments or Judgments())
+
+
+def review_of(data, /, config=None, judgments=None, **runs):
+    return review(*_inputs(data, config, runs), judgments)
+
+
+def collection(depth, seed=0, queries=150):
+    """The built-in collection, with the incumbent's top judged."""
+    return harness.load(simulator={"queries": queries, "seed": seed}, pool={"depth": depth})
+
+
+def feature(data, name):
+    return data.features[:, data.feature_names.index(name)].astype(float)
+
+
+def with_incumbent(frame):
+    return harness.load(frame.assign(incumbent=frame["b"]))
+
+
+def tracker():
+    """MLflow's client and experiment for the current folder."""
+    from harness.tracking.store import connect
+
+    return connect(Workspace().tracking(TrackingConfig()))
 
 
 def scores_of(data, output):
     """Held-out scores in the data's own order; NaN for rows that never test."""
     scores = np.full(len(data), np.nan)
-    scores[output.arrays["rows"]] = output.arrays["score"]
+    scores[output.rows] = output.scores
     return scores
 
 
 def held_out_ndcg(data, output, labels="label"):
-    rows = output.arrays["rows"]
-    return harness.evaluate(output.arrays["score"], data.column(labels)[rows], data.queries[rows]).mean().iloc[0]
+    rows = output.rows
+    return harness.evaluate(output.scores, data.column(labels)[rows], data.queries[rows]).mean().iloc[0]
 
 
 def command(*arguments):

@@ -10,7 +10,7 @@ import pytest
 from omegaconf import OmegaConf
 from support import ROOT, command, finish, start, summary_of
 
-from harness.audits.flags.finding import AUDITS
+from harness.audits.finding import AUDITS
 from harness.cli.settings import compose_config
 from harness.config import Config, flatten, plain
 from harness.metrics.definitions import METRICS
@@ -52,8 +52,18 @@ def test_links_hold(page):
 def test_references_are_complete():
     keys = flatten(OmegaConf.to_container(OmegaConf.load(ROOT / "conf/config.yaml")))
     keys = [key for key in keys if not key.startswith(("defaults", "hydra", "objective.name"))]
-    for page, names in (("keys.md", keys), ("objectives.md", LOSSES), ("metrics.md", METRICS), ("flags.md", AUDITS)):
+    for page, names in (("keys.md", keys), ("objectives.md", LOSSES)):
         assert [name for name in names if f"`{name}`" not in text_of(page)] == []
+
+
+def test_the_docs_name_only_metrics_and_flags_that_exist_and_each_of_those_is_described():
+    tables = {"metrics.md": {*METRICS, "calibration_error"}, "flags.md": set(AUDITS)}
+    for page, known in tables.items():
+        first_table = text_of(page).split("\n\n|")[1]
+        named = re.findall(r"`(\w+)`", " ".join(re.findall(r"^\|(.+?)\|", first_table.split("\n\n")[0], re.MULTILINE)))
+        assert len(named) >= 10 and set(named) <= known
+    assert all(definition.formula.__doc__ for definition in METRICS.values())
+    assert all(sys.modules[audit.__module__].__doc__ for audit in AUDITS.values())
 
 
 def test_the_yaml_and_the_typed_defaults_agree():

@@ -1,1 +1,7 @@
-"""Stored scores and curves become a verdict, and flags with evidence."""
+"""One file a flag. Each is imported here, which registers its audit."""
+
+from importlib import import_module
+from pkgutil import iter_modules
+
+for _module in iter_modules(__path__):
+    import_module(f"{__name__}.{_module.name}")

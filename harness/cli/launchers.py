@@ -30,7 +30,6 @@ class ComposeOnceSweeper(BasicSweeper):
     """Hydra's grid sweeper, less its trial composition of every job: the launcher composes them anyway."""
 
     def validate_batch_is_legal(self, batch: Sequence[Sequence[str]]) -> None:
-        if len(batch) > 10_000:
-            from harness.errors import ConfigError
+        from harness.grid.keys import check_size
 
-            raise ConfigError(f"The sweep has {len(batch):,} cells, past the limit of 10,000. Sweep fewer values.")
+        check_size(len(batch))

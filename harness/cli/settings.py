@@ -13,12 +13,12 @@ from hydra.errors import HydraException, MissingConfigException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from harness.config import Config, flatten, parse
+from harness.config import Config, amended, flatten, parse
 from harness.credentials import escaped
 from harness.errors import ConfigError, HarnessError, suggest
-from harness.files import PACKAGE
+from harness.files import CONF
+from harness.grid.keys import objective_config
 
-CONF = str(PACKAGE / "conf" if (PACKAGE / "conf").is_dir() else PACKAGE.parent / "conf")
 # Values that are text as typed. Hydra would read 2024_01 as a number, and refuse `(`, `=` or non-ASCII.
 _TEXT_KEY = re.compile(
     r"\+{0,2}(name|baseline|tracking\.\w+|data\.(path|judgments|incumbent|columns\.\w+)|hydra\.launcher\.address)"
@@ -39,16 +39,11 @@ def as_typed(argument: str) -> str:
 def to_config(composed: DictConfig) -> Config:
     keys = [str(key) for key in composed if key != "hydra"]
     values: Any = OmegaConf.to_container(OmegaConf.masked_copy(composed, keys), resolve=True, throw_on_missing=True)
-    objective = values["objective"]
-    target, name = objective.pop("_target_", None), objective.pop("name")
-    if name is None and target is None:
-        raise ConfigError("An objective's YAML file needs a `name` or a `_target_`.")
-    values["objective"] = {"name": name or str(target).rpartition(".")[2], "target": target, "settings": objective}
-    return parse(Config, values)
+    return parse(Config, values | {"objective": objective_config(values["objective"])})
 
 
 def compose_config(overrides: Sequence[str]) -> Config:
-    with plain_errors(), initialize_config_dir(CONF, version_base="1.3"):
+    with plain_errors(), initialize_config_dir(str(CONF), version_base="1.3"):
         return to_config(compose("config", [as_typed(override) for override in overrides]))
 
 
@@ -58,19 +53,8 @@ def amend(values: dict[str, Any], overrides: Sequence[str]) -> Config:
         for override in OverridesParser.create().parse_overrides([as_typed(override) for override in overrides]):
             if override.is_sweep_override():
                 raise ConfigError(f"{override.input_line}: this command takes one value. Write a list as [a,b].")
-            *parents, last = override.key_or_group.split(".")
-            section = values = dict(values)
-            for parent in parents:
-                section[parent] = dict(section[parent]) if isinstance(section.get(parent), dict) else {}
-                section = section[parent]
-            section[last] = override.value()
+            values = amended(values, {override.key_or_group: override.value()})
     return parse(Config, values)
-
-
-def allow_only(overrides: Sequence[str], prefixes: Sequence[str], command: str) -> None:
-    for key in (override.partition("=")[0].lstrip("+") for override in overrides):
-        if not any(key == prefix or key.startswith(f"{prefix}.") for prefix in prefixes):
-            raise ConfigError(f"`{command}` has no use for the key {key}. {suggest(key.partition('.')[0], prefixes)}")
 
 
 @contextmanager

@@ -16,30 +16,32 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import ValueType
 from omegaconf import DictConfig, OmegaConf
 
-from harness.cli.settings import CONF, as_typed, plain_errors, to_config
+from harness.cli.settings import as_typed, plain_errors, to_config
 from harness.config import Config, parse
 from harness.credentials import hide
 from harness.errors import ConfigError
-from harness.sweep.executors import DaskCluster, Executor, Inline, LocalProcesses
-from harness.sweep.running import Invocation, Observer, run_grid
+from harness.files import CONF
+from harness.grid.executors import Inline, choose_executor
+from harness.studies.study import Invocation
+from harness.studies.sweeping import Batch, Observer, run_batch
 
-OnGrid = Callable[[list[Config], list[str], Executor], list[float]]
+OnBatch = Callable[[Batch], list[float]]
 
 
 @dataclass
-class Task:
+class HydraTask:
     """Hydra's task. Our launcher calls `run_all`; any other launcher calls it with one cell at a time."""
 
     invocation: Invocation | None
-    on_grid: OnGrid | None
+    on_batch: OnBatch | None
 
     def __call__(self, composed: DictConfig) -> float:
         assert self.invocation is not None
         label = " ".join(override for override in HydraConfig.get().overrides.task if not override.startswith("name="))
-        return run_grid(self.invocation, [to_config(composed)], [label], Inline(), Observer())[0]
+        return run_batch(self.invocation, Batch([to_config(composed)], [label], Inline()), Observer())[0]
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"on_grid": None}
+        return vars(self) | {"on_batch": None}
 
     def run_all(
         self,
@@ -48,13 +50,13 @@ class Task:
         executor: str,
         settings: dict[str, Any],
     ) -> list[float]:
-        assert self.on_grid is not None
+        assert self.on_batch is not None
         common = set.intersection(*map(set, overrides))
         labels = [" ".join(override for override in job if override not in common) for job in overrides]
-        return self.on_grid([to_config(config) for config in composed], labels, _executor(executor, settings))
+        return self.on_batch(Batch(list(map(to_config, composed)), labels, choose_executor(executor, settings)))
 
 
-def run_hydra(task: Task, arguments: Sequence[str]) -> None:
+def run_hydra(task: HydraTask, arguments: Sequence[str]) -> None:
     """A single run is a sweep of one cell, so `-m` is always on."""
     own_arguments, full_error = sys.argv, os.environ.get("HYDRA_FULL_ERROR", "0")
     mode = [] if asks_hydra(arguments) or {"-m", "--multirun"} & set(arguments) else ["-m"]
@@ -62,7 +64,7 @@ def run_hydra(task: Task, arguments: Sequence[str]) -> None:
     sys.argv, os.environ["HYDRA_FULL_ERROR"] = [sys.argv[0], *mode, *map(as_typed, overrides), *flags], "1"
     try:
         with plain_errors():
-            hydra.main(CONF, "config", version_base="1.3")(task)()
+            hydra.main(str(CONF), "config", version_base="1.3")(task)()
     finally:
         sys.argv, os.environ["HYDRA_FULL_ERROR"] = own_arguments, full_error
 
@@ -75,7 +77,7 @@ def asks_hydra(arguments: Sequence[str]) -> bool:
 def printed_by_hydra(arguments: Sequence[str]) -> str:
     """What `--cfg` or `--info` prints, credentials and all."""
     with redirect_stdout(StringIO()) as text:
-        run_hydra(Task(None, None), arguments)
+        run_hydra(HydraTask(None, None), arguments)
     return text.getvalue()
 
 
@@ -115,14 +117,3 @@ def split_flags(arguments: Sequence[str]) -> tuple[list[str], list[str]]:
         if is_stray or hide(flag) != flag:  # Hydra would echo the credentials
             raise ConfigError(f"{flag!r} is neither a command nor KEY=VALUE. See python -m harness --help.")
     return flags, [argument for argument, override in zip(arguments, is_override, strict=True) if override]
-
-
-def _executor(kind: str, settings: dict[str, Any]) -> Executor:
-    for key, value in settings.items():
-        if key in ("cores", "threads") and value is not None and not (isinstance(value, int) and value > 0):
-            raise ConfigError(f"hydra.launcher.{key}={value} must be a whole number above 0.")
-    if kind == "local":
-        return LocalProcesses(settings["cores"])
-    if not settings["address"]:
-        raise ConfigError("hydra/launcher=dask needs the scheduler: add hydra.launcher.address=tcp://HOST:8786")
-    return DaskCluster(settings["address"], settings["threads"])

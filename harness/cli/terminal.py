@@ -10,11 +10,16 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn, TimeRemainingColumn
 from rich.table import Table
 
+from harness.config import Config
+from harness.data.ranking_data import RankingData
+from harness.data.splits import Split
 from harness.errors import count, some
+from harness.grid.planning import Grid
 from harness.records.run import RunRecord
+from harness.records.summary import DataFacts
 from harness.report import wording
-from harness.sweep.cells import Grid
-from harness.sweep.running import Observer
+from harness.review.facts import describe_data
+from harness.studies.sweeping import Observer
 
 # Users' text is printed as it is, never read as markup.
 out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
@@ -75,7 +80,7 @@ def show_review(summary: dict[str, Any], report: Path) -> None:
         out.print(f"{metric}: {wording.conventions(summary)}.", style="dim")
         if left_out := summary["query_counts"]["left_out"]:
             out.print(f"{count(left_out, 'query')} left out, with nothing known to be relevant.", style="dim")
-    out.print(wording.headline(summary), style="bold")
+    out.print(summary["headline"], style="bold")
     if summary["verdict"] and summary["verdict"]["winner"]:
         out.print(wording.difference(summary) + ".")
         for caveat in summary["verdict"]["caveats"]:
@@ -88,37 +93,39 @@ def show_review(summary: dict[str, Any], report: Path) -> None:
     out.print(f"Report: {report}")
 
 
-def show_data(facts: dict[str, Any], roles: dict[str, str]) -> None:
+class Checking(Display):
+    """Says what was understood as soon as the data is read, since a later check may refuse it."""
+
+    def read(self, data: RankingData, config: Config) -> None:
+        self.bar.stop()
+        show_data(describe_data(data, config.data.path, data.fingerprint, None), data.schema.roles)
+
+
+def show_data(facts: DataFacts, roles: dict[str, str]) -> None:
     by_role = defaultdict(list)
     for column, role in roles.items():
         by_role[role].append(column)
-    lengths, grades = facts["list_length"], facts["grades"]
+    lengths = facts.list_length
+    grades = ", ".join(f"{grade}: {rows:,}" for grade, rows in (facts.grades or {}).items())
     lines = [
-        f"Data: {facts['source'] or 'the built-in collection'}",
-        f"  {count(facts['rows'], 'row')}, {count(facts['queries'], 'query')}, {count(facts['features'], 'feature')}",
-        f"  List length: {lengths['min']} to {lengths['max']}, median {lengths['median']:g}",
-        f"  Judged: {facts['judged_share']:.1%} of rows",
-        "  Grades: "
-        + (
-            ", ".join(f"{grade}: {rows:,}" for grade, rows in grades.items())
-            if grades
-            else "from {:g} to {:g}".format(*facts["label_range"])
-        ),
-        f"  Queries with nothing relevant: {facts['empty_queries']:,}; unresolved: {facts['unresolved_queries']:,}",
-        *(f"  {note}" for note in facts["notes"]),
+        f"Data: {facts.source or 'the built-in collection'}",
+        f"  {count(facts.rows, 'row')}, {count(facts.queries, 'query')}, {count(facts.features, 'feature')}",
+        f"  List length: {lengths.min} to {lengths.max}, median {lengths.median:g}",
+        f"  Judged: {facts.judged_share:.1%} of rows",
+        "  Grades: " + (grades or "from {:g} to {:g}".format(*facts.label_range or ())),
+        f"  Queries with nothing relevant: {facts.empty_queries:,}; unresolved: {facts.unresolved_queries:,}",
+        *(f"  {note}" for note in facts.notes),
         "Columns:",
         *(f"  {role}: {some(columns, 60)}" for role, columns in by_role.items()),
-        *([wording.left_out(facts["left_out"])] if facts["left_out"] else []),
+        *([wording.left_out(facts.left_out)] if facts.left_out else []),
     ]
     out.print("\n".join(lines))
 
 
-def show_plan(
-    split: str, sizes: Sequence[Sequence[int]], leaks: Sequence[str], grid: Grid, names: Sequence[str]
-) -> None:
-    out.print(f"Split: {split}")
-    for number, (train, valid, test) in enumerate(sizes, start=1):
-        out.print(f"  Fold {number}: {train:,} queries train, {valid:,} validate, {test:,} test")
+def show_plan(split: Split, leaks: Sequence[str], grid: Grid, names: Sequence[str]) -> None:
+    out.print(f"Split: {split.description}")
+    for number, (train, valid, test) in enumerate(split.folds, start=1):
+        out.print(f"  Fold {number}: {train.sum():,} queries train, {valid.sum():,} validate, {test.sum():,} test")
     for leak in leaks:
         out.print(f"leakage: {leak}", style="yellow")
     out.print("\n".join([_plan_line(grid) + ":", *(f"  {name}" for name in names), *_skips(grid)]))

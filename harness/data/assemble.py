@@ -55,7 +55,7 @@ def assemble(sheet: Sheet, judgments: Votes | None, config: DataConfig, notes: l
         notes.append(f"{count(bounded, 'infinite feature value')} read as the largest finite one.")
     order = _label_free_order(rows, features, has_ids)
     _permute(features, order)
-    rows = rows.drop(columns=["file", "line"]).assign(position=np.arange(len(rows))).iloc[order]
+    rows = rows.drop(columns=["file", "line"]).assign(input_order=np.arange(len(rows))).iloc[order]
     offsets = run_offsets(rows["query"].array)
     units = find_units(rows, features, offsets, has_ids)
     if related := int(np.sum(np.bincount(units)[units] > 1)):

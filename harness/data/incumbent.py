@@ -24,7 +24,7 @@ def orient_incumbent(rows: pd.DataFrame, name: str, config: DataConfig, notes: l
         )
     if missing := rows["incumbent"].isna().sum():
         notes.append(f"{count(missing, 'row')} without an incumbent's score put last in its ranking.")
-    if config.incumbent == config.incumbent_column and _looks_like_ranks(rows, name):
+    if config.incumbent == config.incumbent_column and looks_like_ranks(rows["incumbent"], rows, name):
         raise DataError(
             f"Column {name!r} looks like a rank, where lower is better. Set data.incumbent=-{name}, "
             f"or data.incumbent=+{name} if higher is better."
@@ -32,13 +32,13 @@ def orient_incumbent(rows: pd.DataFrame, name: str, config: DataConfig, notes: l
     return rows.assign(incumbent=-rows["incumbent"]) if str(config.incumbent).startswith("-") else rows
 
 
-def _looks_like_ranks(rows: pd.DataFrame, name: str) -> bool:
+def looks_like_ranks(column: pd.Series, rows: pd.DataFrame, name: str) -> bool:
     """The more the name and the values suggest ranks, the less the labels need to."""
     is_named = bool(_RANK_NAME.search(name))
-    values = rows["incumbent"].dropna()
+    values = column.dropna()
     if not is_named and not ((values % 1 == 0).all() and values.min() >= 0):
         return False
-    scores = rows["incumbent"].groupby(rows["query"])
+    scores = column.groupby(rows["query"])
     if not is_named and scores.nunique().sum() < 0.5 * len(values):
         return False
     height = scores.rank(pct=True) - scores.rank(pct=True, ascending=False)

@@ -16,9 +16,8 @@ from harness.data.ranking_data import RankingData
 from harness.data.reading import ignore_progress, read_judgments, read_sheet
 from harness.data.sources import locate
 from harness.errors import ConfigError
-from harness.files import OUTPUTS, digest, file_digest, source_digest, write_text
+from harness.files import digest, file_digest, source_digest, write_text
 
-SNAPSHOTS = OUTPUTS / "data"
 OnProgress = Callable[[float], None]
 
 
@@ -65,20 +64,28 @@ def load_chosen(config: DataConfig, frame: pd.DataFrame | None) -> RankingData:
     return replace(data, features=data.take(slice(None), chosen), schema=schema)
 
 
-def load_cached(config: DataConfig, rules: Iterable[str] = (), on_progress: OnProgress | None = None) -> RankingData:
+def load_cached(
+    config: DataConfig,
+    store: Path,
+    rules: Iterable[str] = (),
+    on_progress: OnProgress | None = None,
+    frame: pd.DataFrame | None = None,
+) -> RankingData:
     """The data as a memory-mapped snapshot. The cache is keyed by the files' content, not their dates.
 
     `rules` are the `data.features` of all cells: the snapshot has every column that any of them asks for.
     """
     config = replace(config, features=tuple(sorted(set(rules))) or None, candidates=Depth(), trusted=())
-    pointer = SNAPSHOTS / "by-source" / _source_key(config)
-    if not (pointer.is_file() and (SNAPSHOTS / pointer.read_text() / "schema.json").is_file()):
-        folder = load(config, on_progress=on_progress).save(SNAPSHOTS)
+    if frame is not None:
+        return RankingData.open(load(config, frame).save(store))
+    pointer = store / "by-source" / _source_key(config)
+    if not (pointer.is_file() and (store / pointer.read_text() / "schema.json").is_file()):
+        folder = load(config, on_progress=on_progress).save(store)
         pa.default_memory_pool().release_unused()  # the workers will need it
         if pointer.name != _source_key(config):  # the file changed while it was being read
             return RankingData.open(folder)
         write_text(pointer, folder.name)
-    return RankingData.open(SNAPSHOTS / pointer.read_text())
+    return RankingData.open(store / pointer.read_text())
 
 
 def _source_key(config: DataConfig) -> str:

@@ -15,7 +15,7 @@ from harness.data.feature_leaks import FeatureLeak, find_feature_leaks
 from harness.data.scale import Scale
 from harness.files import digest, read_versioned, staged, write_json
 
-FORMAT = 1
+FORMAT = 2
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ def no_judgments() -> pd.DataFrame:
 class RankingData:
     """Candidate documents, grouped by query, in an order that owes nothing to their labels.
 
-    `rows` always has `query`, `doc`, `label` (NaN for unjudged) and `position` (the row's place in
+    `rows` always has `query`, `doc`, `label` (NaN for unjudged) and `input_order` (the row's place in
     the input). It may have `incumbent`, `truth`, `weight`, `fold`, `group`, `time`, `segment`, `text`
     (the query's words), `source_query` (the id as given, where two parts share it), `junk` (a grade
     below 0 in qrels) and `unit` (a number that related queries share).
@@ -155,14 +155,18 @@ class RankingData:
     @classmethod
     def open(cls, folder: Path) -> "RankingData":
         """A snapshot, with its features memory-mapped so that processes share them."""
-        stored = read_versioned(folder / "schema.json", FORMAT)
+        version, stored = read_versioned(folder / "schema.json", FORMAT)
         schema = parse(Schema, stored)
         features = np.asarray(np.load(folder / "features.npy", mmap_mode="r"))
         rows, outside = (pd.read_parquet(folder / f"{name}.parquet") for name in ("rows", "outside"))
         data = cls(features, rows, schema, outside)
-        if "scale" not in stored:  # the first release took the labels as they were, and looked for leaks later
-            only_positives = bool(np.isnan(data.labels).any() and np.nanmin(data.labels) > 0)
-            scale = Scale(0.0, float(np.nanmax(data.labels)), only_positives)
-            data = replace(data, schema=replace(schema, scale=scale)).with_leaks()
+        data = _from_format_1(data) if version == 1 else data
         vars(data)["fingerprint"] = folder.name
         return data
+
+
+def _from_format_1(data: RankingData) -> RankingData:
+    """It took the labels as they were, kept no leaks or units, and had another name for the input's order."""
+    only_positives = bool(np.isnan(data.labels).any() and np.nanmin(data.labels) > 0)
+    schema = replace(data.schema, scale=Scale(0.0, float(np.nanmax(data.labels)), only_positives))
+    return replace(data, rows=data.rows.rename(columns={"position": "input_order"}), schema=schema).with_leaks()

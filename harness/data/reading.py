@@ -1,5 +1,6 @@
 """Files of any format as rows, in the order of the input."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -23,6 +24,7 @@ from harness.data.sources import locate
 from harness.errors import ConfigError, DataError, some
 
 Source: TypeAlias = Sequence[Path] | pd.DataFrame
+Given: TypeAlias = str | pd.DataFrame  # a file, a glob or a folder, or the table itself
 _TEXT_ROLES = ("query", "doc", "fold", "group", "segment", "text")
 
 
@@ -41,6 +43,27 @@ class Votes(NamedTuple):
 
     rows: pd.DataFrame
     form: Form
+    table: pd.DataFrame | None = None  # all the columns of those rows, where there are any
+
+
+def as_given(data: object) -> Given:
+    if not isinstance(data, str | os.PathLike | pd.DataFrame):
+        raise DataError(f"Give the data as a path or a pandas DataFrame, not as {type(data).__name__}.")
+    return data if isinstance(data, pd.DataFrame) else os.fspath(data)
+
+
+def name_of(given: Given) -> str:
+    return given if isinstance(given, str) else "the DataFrame"
+
+
+def source_of(given: Given) -> Source:
+    return list(locate(given)) if isinstance(given, str) else given
+
+
+def table_of(given: Given, config: DataConfig) -> pd.DataFrame:
+    """An empty one for qrels and LETOR files."""
+    source = source_of(given)
+    return read_frames(source, config)[0] if _form_of(source) == "table" else pd.DataFrame()
 
 
 def ignore_progress(_: int) -> None:
@@ -65,37 +88,47 @@ def read_sheet(source: Source, config: DataConfig, notes: list[str], on_bytes: O
     return Sheet(labelled_rows(frame, origin, roles, config, notes), *read_features(frame, origin, roles, config))
 
 
-def read_judgments(path: str, config: DataConfig, notes: list[str]) -> Votes:
+def read_judgments(given: Given, config: DataConfig, notes: list[str]) -> Votes:
     """One judgment for each judged pair in qrels, a RankLib list or a table."""
-    votes, form = read_votes(path, config, notes)
-    merged = collapse(votes, config, notes).dropna(subset="label")
-    return Votes(merged.filter(["query", "doc", "label", "junk"]).reset_index(drop=True), form)
+    return merge_votes(read_votes(given, config, notes), config, notes)
 
 
-def read_votes(path: str, config: DataConfig, notes: list[str]) -> Votes:
+def merge_votes(votes: Votes, config: DataConfig, notes: list[str]) -> Votes:
+    merged = collapse(votes.rows, config, notes).dropna(subset="label")
+    return Votes(merged.filter(["query", "doc", "label", "junk"]).reset_index(drop=True), votes.form)
+
+
+def read_votes(given: Given, config: DataConfig, notes: list[str], needs_doc: bool = True) -> Votes:
     """Each line's judgment; a pair may have several."""
-    files = list(locate(path))
-    kind = format_of(files[0])
-    form: Form = "qrels" if kind == "trec" else "letor" if kind == "letor" else "table"
-    if form != "table":
-        rows = read_letor(files, ignore_progress)[0] if kind == "letor" else _concat(map(read_qrels, files))
+    source, table = source_of(given), None
+    if (form := _form_of(source)) == "table":
+        table, origin = read_frames(source, config)
+        named = {role: getattr(config.columns, role) for role in ("query", "doc", "time", "group", "segment")}
+        own = Columns(
+            label=config.columns.label, **{r: name for r, name in named.items() if name and find(name, list(table))}
+        )
+        roles = assign_roles(list(table), DataConfig(columns=own), name_of(given), ("query", "doc", "label", "text"))
+        if "label" not in roles and (score := find("score", list(table))):  # BEIR's qrels
+            roles["label"], form = [score], "qrels"
+        rows = labelled_rows(table, origin, roles, config, notes)
+    else:
+        if form == "letor":
+            rows, features, names = read_letor(source, ignore_progress)
+            table = pd.DataFrame(features, columns=names, copy=False)
+        else:
+            rows = _concat(map(read_qrels, source))
         written, rows["label"] = rows["label"], as_labels(rows["label"], rows, form, config, notes)
         if (junk := try_numbers(written)[0] < rows["label"].clip(upper=0)).any():
             rows["junk"] = junk
-    else:
-        named = config.columns
-        frame, origin = read_frames(files, config)
-        ids = {role: name for role in ("query", "doc", "time") if (name := getattr(named, role))}
-        own = Columns(label=named.label, **{role: name for role, name in ids.items() if find(name, list(frame))})
-        roles = assign_roles(list(frame), DataConfig(columns=own), path, ("query", "doc", "label"))
-        if "label" not in roles and find("score", list(frame)):  # BEIR's spelling
-            roles["label"] = [require("score", list(frame), "data.columns.label")]
-            form = "qrels"
-        rows = labelled_rows(frame, origin, roles, config, notes)
-    for role in ("doc", "label"):
+    for role in ("doc", "label") if needs_doc else ("label",):
         if role not in rows:
-            raise DataError(f"{path} has no {role} column, which judgments need. Set data.columns.{role}.")
-    return Votes(rows, form)
+            raise DataError(f"{name_of(given)} has no {role} column, which judgments need. Set data.columns.{role}.")
+    return Votes(rows, form, table)
+
+
+def _form_of(source: Source) -> Form:
+    kind = "table" if isinstance(source, pd.DataFrame) else format_of(source[0])
+    return "qrels" if kind == "trec" else "letor" if kind == "letor" else "table"
 
 
 def read_frames(

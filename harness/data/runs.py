@@ -1,39 +1,52 @@
-"""Judgments and TREC runs become `RankingData` without features: a row for each document that any of them names."""
+"""Judgments and existing runs become `RankingData` without features: a row for each document that any of them names."""
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from harness.arrays import Array
-from harness.config import DataConfig
+from harness.arrays import Array, run_offsets, spread
+from harness.config import Columns, DataConfig
+from harness.data.assemble import number_docs
+from harness.data.columns import assign_roles, find, role_values
 from harness.data.formats.text import where
 from harness.data.formats.trec import read_run
+from harness.data.formats.values import as_numbers
 from harness.data.hashing import hash_text, pair_keys
+from harness.data.incumbent import looks_like_ranks
 from harness.data.labels import no_match
 from harness.data.ranking_data import RankingData, Schema
-from harness.data.reading import read_judgments
+from harness.data.reading import Given, Votes, merge_votes, name_of, read_frames, read_votes
+from harness.data.related import find_units
 from harness.data.scale import decide_scale
-from harness.errors import DataError
+from harness.errors import ConfigError, DataError, some, suggest
 
-_BATCH = 16  # files held in memory at once
+# A TREC file; a table of `query`, `doc` and `score`; or, for the rows of the judgments' table, a column or the scores.
+RunSource: TypeAlias = Path | pd.DataFrame | str | Array
+_BATCH = 16  # runs held in memory at once
 
 
 def read_runs(
-    judgments: str, files: Sequence[Path], config: DataConfig
+    judgments: Given, sources: Sequence[RunSource], config: DataConfig
 ) -> tuple[RankingData, list[tuple[Array, Array]]]:
-    """The data, and each run's rows in it with their scores, in the order of the run's file."""
+    """The data, and each run's rows in it with their scores, in the run's own order."""
     notes: list[str] = []
-    judged, form = read_judgments(judgments, config, notes)
+    needs_doc = any(isinstance(source, Path | pd.DataFrame) for source in sources)
+    votes = read_votes(judgments, config, notes, needs_doc)
+    if "doc" not in votes.rows:
+        votes.rows["doc"] = number_docs(votes.rows)
+    judged, read = merge_votes(votes, config, notes).rows, partial(_read, votes=votes, config=config)
     if not (judged["label"] > (config.scale or (0,))[0]).any():
-        raise DataError(f"{judgments} has no label above the worst grade, so no run can be told from another.")
+        raise DataError(f"{name_of(judgments)} has no label above the worst grade, so no run can be told from another.")
     known, runs = judged.assign(key=pair_keys(judged)), []
     judged_keys = pd.Index(known["key"])
     with ThreadPoolExecutor(2) as pool:
-        for start in range(0, len(files), _BATCH):
-            batch = list(pool.map(_read, files[start : start + _BATCH]))
+        for start in range(0, len(sources), _BATCH):
+            batch = list(pool.map(read, sources[start : start + _BATCH]))
             for run in batch:
                 if (judged_keys.get_indexer(run["key"]) < 0).all():
                     raise no_match(str(run["file"].iloc[0]), run, "the judgments", judged)
@@ -48,15 +61,64 @@ def read_runs(
     matched = returned[known["label"].notna()]
     notes.append(f"{matched.mean():.1%} of {len(matched):,} judgments are of a document that some run returns.")
     has_unjudged = known["label"][known["query"].isin(judged["query"].unique())].hasnans
-    scale = decide_scale(judged["label"].to_numpy(), has_unjudged, form, config, judgments, notes)
-    rows = known.assign(label=known["label"] - scale.worst, position=np.arange(len(known)))
+    scale = decide_scale(judged["label"].to_numpy(), has_unjudged, votes.form, config, name_of(judgments), notes)
+    rows = known.assign(label=known["label"] - scale.worst, input_order=np.arange(len(known)))
     if "junk" in rows:
         rows["junk"] = rows["junk"].eq(True)
-    return RankingData(np.empty((len(rows), 0), np.float32), rows, Schema(notes=tuple(notes), scale=scale)), found
+    features = np.empty((len(rows), 0), np.float32)
+    rows, offsets = _with_query_facts(rows, votes.rows, config.columns), run_offsets(rows["query"].array)
+    rows["unit"] = spread(find_units(rows, features, offsets, has_doc_ids=False), offsets).astype(np.int32)
+    return RankingData(features, rows, Schema(notes=tuple(notes), scale=scale)), found
 
 
-def _read(path: Path) -> pd.DataFrame:
-    run = read_run(path)
+def _with_query_facts(rows: pd.DataFrame, votes: pd.DataFrame, columns: Columns) -> pd.DataFrame:
+    """A table of judgments may also give each query's text, group and segment."""
+    for role in ("text", "group", "segment"):
+        if role in votes:
+            rows[role] = rows["query"].map(votes.groupby("query")[role].first()).astype("str")
+        elif name := getattr(columns, role, None):
+            raise ConfigError(f"data.columns.{role} names {name!r}, and the judgments have no such column.")
+    return rows
+
+
+def _from_table(table: pd.DataFrame, config: DataConfig) -> pd.DataFrame:
+    frame, origin = read_frames(table, config)
+    query, doc = (name and find(name, list(frame)) for name in (config.columns.query, config.columns.doc))
+    roles = assign_roles(list(frame), DataConfig(columns=Columns(query, doc)), "A run's DataFrame", ("query", "doc"))
+    if "doc" not in roles or not (score := find("score", list(frame))):
+        raise DataError(f"A run's DataFrame needs the columns query, doc and score, and has {some(frame, 10)}.")
+    return role_values(frame, origin, roles).assign(score=as_numbers(frame[score], origin, "the score"))
+
+
+def _beside_the_judgments(source: str | Array, votes: Votes) -> pd.DataFrame:
+    rows = votes.rows[["query", "doc", "file", "line"]]
+    if not isinstance(source, str):
+        if source.shape != (len(rows),):
+            raise DataError(f"A run needs one score for each of the data's {len(rows):,} rows, not {source.shape}.")
+        return rows.assign(score=as_numbers(pd.Series(source), rows, "the score"))
+    columns = [] if votes.table is None else list(votes.table)
+    name = source[1:] if source[:1] in ("+", "-") and source not in columns else source
+    if votes.table is None or (column := find(name, columns)) is None:
+        raise ConfigError(f"The run {source!r} is neither a column of the data nor a file. {suggest(name, columns)}")
+    scores = as_numbers(votes.table[column], rows, f"column {column!r}")
+    if name == source and looks_like_ranks(scores, votes.rows, column):
+        raise DataError(
+            f"Column {column!r} looks like a rank, where lower is better. Name the run '-{column}', "
+            f"or '+{column}' if higher is better."
+        )
+    return rows.assign(score=-scores if source == f"-{name}" else scores)
+
+
+def _read(source: RunSource, votes: Votes, config: DataConfig) -> pd.DataFrame:
+    """A row without a score was not returned."""
+    if isinstance(source, Path):
+        run = read_run(source)
+    elif isinstance(source, pd.DataFrame):
+        run = _from_table(source, config)
+    else:  # a pair may have a row for each rater
+        run = _beside_the_judgments(source, votes).drop_duplicates(["query", "doc", "score"])
+    if not len(run := run.dropna(subset="score")):
+        raise DataError("A run has no score at all. Give it some, or leave it out.")
     run["key"] = pair_keys(run)
     if (again := run["key"].duplicated()).any():
         twice = run[run["key"] == run["key"][again].iloc[0]]

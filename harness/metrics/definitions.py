@@ -4,7 +4,7 @@ A ratio with nothing to divide by is NaN, which `eval.empty` then settles.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -15,17 +15,20 @@ from harness.metrics.kernels import cascade, concordance, precision_sum, prefere
 from harness.metrics.ranking import Ranking
 
 Formula = Callable[[Ranking, Grades, int | None], Array]
+Uses = Literal["gains", "relevance", "pairs", "coverage"]  # the last describes the judgments, not the run
 
 
 class Definition(NamedTuple):
     formula: Formula
-    uses: str  # "gains", "relevance", "pairs", or "coverage" for those that describe the judgments
+    uses: Uses
 
 
 METRICS: dict[str, Definition] = {}
 
 
-def metric(name: str, uses: str) -> Callable[[Formula], Formula]:
+def metric(name: str, uses: Uses = "relevance") -> Callable[[Formula], Formula]:
+    """Register a formula. `uses` decides which queries have nothing to find, and so are left out."""
+
     def register(formula: Formula) -> Formula:
         METRICS[name] = Definition(formula, uses)
         return formula
@@ -35,16 +38,19 @@ def metric(name: str, uses: str) -> Callable[[Formula], Formula]:
 
 @metric("dcg", "gains")
 def dcg(ranking: Ranking, grades: Grades, depth: int | None) -> Array:
+    """Σ gain / log2(rank + 1) (Järvelin and Kekäläinen, 2002)."""
     return graded.dcg(ranking, grades.gains, depth)
 
 
 @metric("ndcg", "gains")
 def ndcg(ranking: Ranking, grades: Grades, depth: int | None) -> Array:
+    """DCG over that of the best order of all the query's judged documents."""
     return _ratio(dcg(ranking, grades, depth), grades.ideal(depth))
 
 
 @metric("err", "gains")
 def expected_reciprocal_rank(ranking: Ranking, grades: Grades, depth: int | None) -> Array:
+    """Σ P(the reader stops at a rank) / rank (Chapelle et al., 2009)."""
     top = np.array([grades.conventions.top_grade or grades.values.max()])
     scale = graded.gains(top, grades.conventions.gain, "eval.gain")[0] + 1
     return cascade(*ranking, np.minimum(grades.gains / scale, 1), reach(ranking, depth))
@@ -52,12 +58,14 @@ def expected_reciprocal_rank(ranking: Ranking, grades: Grades, depth: int | None
 
 @metric("mrr", "relevance")
 def reciprocal_rank(ranking: Ranking, grades: Grades, depth: int | None) -> Array:
+    """1 / the rank of the first relevant document."""
     found = cascade(*ranking, grades.relevant, reach(ranking, depth))
     return _ratio(found, np.sign(grades.relevant_count))
 
 
 @metric("map", "relevance")
 def average_precision(ranking: Ranking, grades: Grades, depth: int | None) -> Array:
+    """The mean, over the relevant documents, of the precision at their ranks."""
     divisor = grades.relevant_count
     if depth and grades.conventions.map_divisor == "cutoff":
         divisor = np.minimum(divisor, depth)
@@ -66,17 +74,22 @@ def average_precision(ranking: Ranking, grades: Grades, depth: int | None) -> Ar
 
 @metric("precision", "relevance")
 def precision(ranking: Ranking, grades: Grades, depth: int | None) -> Array:
+    """The relevant share of the first k places."""
     return np.asarray(_count(ranking, grades.relevant, depth) / (depth or np.maximum(ranking.sizes, 1)))
 
 
 @metric("recall", "relevance")
 def recall(ranking: Ranking, grades: Grades, depth: int | None) -> Array:
+    """The share of the relevant documents that are in the first k places."""
     return _ratio(_count(ranking, grades.relevant, depth), grades.relevant_count)
 
 
 @metric("rbp", "relevance")
 def rank_biased_precision(ranking: Ranking, grades: Grades, depth: int | None) -> Array:
-    """With linear gain it is graded as in trec_eval: a grade counts as a share of its query's highest."""
+    """(1 - p) Σ relevance · p^(rank - 1) (Moffat and Zobel, 2008).
+
+    With linear gain it is graded as in trec_eval: a grade counts as a share of its query's highest.
+    """
     worth = grades.shares if grades.conventions.gain == "linear" else grades.relevant
     return _rank_biased(ranking, worth, grades.conventions.persistence, depth)
 
@@ -89,7 +102,7 @@ def rbp_residual(ranking: Ranking, grades: Grades, depth: int | None) -> Array:
 
 @metric("bpref", "relevance")
 def bpref(ranking: Ranking, grades: Grades, depth: int | None) -> Array:
-    """As in trec_eval, junk counts as neither relevant nor judged irrelevant."""
+    """How seldom judged-irrelevant documents precede relevant ones (Buckley and Voorhees, 2004). Junk is skipped."""
     rejected = (grades.judged - grades.relevant) * (1 if grades.junk is None else ~grades.junk)
     limits = np.minimum(grades.relevant_count, totals(rejected, grades.offsets))
     found = preference_sum(*ranking, grades.relevant, rejected, limits, reach(ranking, depth))

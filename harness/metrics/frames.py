@@ -11,8 +11,8 @@ from harness.arrays import Array, as_grades, offsets_of, run_offsets
 from harness.config import Conventions
 from harness.errors import ConfigError, DataError
 from harness.metrics.grades import Grades
+from harness.metrics.metric import Metric, measure, tie_priority
 from harness.metrics.ranking import rank
-from harness.metrics.ruler import Metric, measure, tie_priority
 
 
 def group_queries(queries: Any, size: int) -> tuple[pd.Index, Array, Array | None]:

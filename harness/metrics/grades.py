@@ -8,10 +8,11 @@ import numpy as np
 from harness.arrays import Array, kept_offsets, spread, totals
 from harness.config import Conventions, Gain
 from harness.errors import UnsupportedError
-from harness.metrics.kernels import weighted_sum
+from harness.metrics.kernels import best_sum, weighted_sum
 from harness.metrics.ranking import Ranking, rank
 
 MAX_EXPONENT = 30
+_SHORT_TOP = 50
 
 
 def gains(labels: Array, gain: Gain, key: str) -> Array:
@@ -33,6 +34,8 @@ def discounts(depth: int) -> Array:
 
 
 def ideal_dcg(gain: Array, offsets: Array, depth: int | None) -> Array:
+    if depth and depth <= _SHORT_TOP:
+        return best_sum(gain, offsets, discounts(depth))
     worth = gain > 0
     gain = gain[worth]
     ideal = rank(gain, kept_offsets(worth, offsets))

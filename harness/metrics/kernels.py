@@ -42,6 +42,25 @@ def weighted_sum(rows: Array, scores: Array, offsets: Array, values: Array, by_r
 
 
 @kernel
+def best_sum(values: Array, offsets: Array, by_rank: Array) -> Array:
+    """Σ weight(rank) · value in the best order. For a short top, insertion beats any sort."""
+    sums, top = np.zeros(len(offsets) - 1), np.zeros(len(by_rank))
+    for query in range(len(sums)):
+        filled = 0
+        for value in values[offsets[query] : offsets[query + 1]]:
+            if value > (top[filled - 1] if filled == len(top) else 0):
+                filled = min(filled + 1, len(top))
+                place = filled - 1
+                while place > 0 and top[place - 1] < value:
+                    top[place] = top[place - 1]
+                    place -= 1
+                top[place] = value
+        for place in range(filled):
+            sums[query] += top[place] * by_rank[place]
+    return sums
+
+
+@kernel
 def precision_sum(rows: Array, scores: Array, offsets: Array, relevant: Array, depth: int) -> Array:
     """Σ precision at each relevant place."""
     sums = np.zeros(len(offsets) - 1)

@@ -7,7 +7,7 @@ from scipy.special import ndtri, stdtrit
 
 from harness.arrays import Array
 
-FLIPS = 4000
+FLIPS = 4000  # p-values near 0.05 are then good to about 0.003
 POWER = 0.8
 _NEGLIGIBLE = 1e-12
 
@@ -29,13 +29,15 @@ class Paired(NamedTuple):
     def high(self) -> Array:
         return self.mean + self.critical * self.error
 
-    @property
-    def detectable(self) -> Array:
-        """The smallest true difference that would be called four times in five."""
-        return np.asarray((self.critical + ndtri(POWER)) * self.error)
+
+def detectable(critical: float, error: float) -> float:
+    """The smallest true difference that would be called four times in five."""
+    return float((critical + ndtri(POWER)) * error)
 
 
-def compare(differences: Array, confidence: float, groups: Array | None = None, weights: Array | None = None) -> Paired:
+def paired_test(
+    differences: Array, confidence: float, groups: Array | None = None, weights: Array | None = None
+) -> Paired:
     """Simultaneous (max-T) inference on the mean of each column, by flipping the signs of whole queries.
 
     A row is a query, of weight 1 unless given; NaN leaves it out of that column.

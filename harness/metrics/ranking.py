@@ -51,7 +51,7 @@ class Ranking(NamedTuple):
         blocks = self.ties()
         return spread(totals(by_place, blocks) / np.diff(blocks), blocks)
 
-    def attention(self, by_rank: Array) -> Array:
+    def weights(self, by_rank: Array) -> Array:
         """Each place's weight, from a weight for each rank."""
         return self.share(np.append(by_rank, 0.0)[np.minimum(places(self.offsets), len(by_rank))])
 

@@ -16,7 +16,7 @@ class Census:
     """`strict` and `tied` divide all pairs; `both_irrelevant` and `with_unjudged` overlap them."""
 
     pairs: dict[str, int]
-    gradient: dict[str, float] | None  # shares of Σ|pair force|; None where the loss has no pairs
+    gradient: dict[str, float] | None  # shares of Σ|pair gradient|; None where the loss has no pairs
     query_shares: Array  # of Σ|gradient|
     query_sizes: Array
 
@@ -38,7 +38,7 @@ def take_census(bound: Bound, scores: Array) -> Census:
 
 
 def _gradient_shares(bound: Bound, scores: Array, grades: Array) -> dict[str, float] | None:
-    """The force on the pairs inside a set of rows is what remains when all other rows weigh 0."""
+    """The gradient of the pairs inside a set of rows is what remains when all other rows weigh 0."""
     lists, blocks = bound.rows.lists, bound.blocks(scores.dtype)
     if not blocks or blocks[0].prepared.pair_mass is None:
         return None

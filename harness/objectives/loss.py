@@ -25,14 +25,14 @@ class Policies:
     gain: Gain | None
 
 
-class Request(NamedTuple):
+class Wanted(NamedTuple):
     round: int = 0  # seeds whatever is drawn afresh each round
     loss: bool = False  # the loss is wanted, and the derivatives are not
     damped: bool = False  # apply the damping of the metric-weighted losses
 
 
 class Terms(NamedTuple):
-    """A kernel fills either the losses or the derivatives, as requested."""
+    """A kernel fills either the losses or the derivatives, as wanted."""
 
     losses: Array  # by query
     gradient: Array
@@ -47,9 +47,9 @@ class Terms(NamedTuple):
 class Prepared(NamedTuple):
     """A loss made ready for one block of lists and one precision."""
 
-    evaluate: Callable[[Array, Request], Terms]
+    evaluate: Callable[[Array, Wanted], Terms]
     sizes: Array | None = None  # what `weighting=query` divides each query by
-    pair_mass: Callable[[Array, Array], Array] | None = None  # (scores, row mask) -> Σ|pair force| by query
+    pair_mass: Callable[[Array, Array], Array] | None = None  # (scores, row mask) -> Σ|pair gradient| by query
 
 
 @dataclass(frozen=True)
@@ -81,5 +81,5 @@ class Loss(ABC):
 
     @property
     def score_unit(self) -> float:
-        """The score gap over which the loss bends. It bounds the step that one round may take."""
+        """The score gap over which the loss curves. It bounds the step that one round may take."""
         return 1.0

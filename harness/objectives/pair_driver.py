@@ -26,7 +26,7 @@ _inline = cache(inline)
 def compile_driver(term: Term, tied_term: Term | None, weigh: Weigh | None, soft: bool, for_loss: bool) -> Any:
     """Machine code for one loss. `tied_term` serves `soft` ties; without one, both orders count half.
 
-    It adds to the gradient and Hessian, and to each query's total: its loss, or else its Σ|pair force|.
+    It adds to the gradient and Hessian, and to each query's total: its loss, or else its Σ|pair gradient|.
     """
     term, weighed, mirrored = _inline(term), weigh is not None, tied_term is None
     tied, weight_of = _inline(tied_term if soft and tied_term else term), _inline(weigh or _unweighted)
@@ -37,10 +37,10 @@ def compile_driver(term: Term, tied_term: Term | None, weigh: Weigh | None, soft
         totals: Array, gradient: Array, hessian: Array,
     ) -> None:  # fmt: skip
         number, room = scores.dtype.type, np.diff(offsets).max() + _LANES
-        # One query's rows, in the sampler's order. `push` and `bend` gather its gradient and Hessian.
+        # One query's rows, in the sampler's order. `list_gradient` and `list_hessian` gather its gradient and Hessian.
         score, height, weight = np.zeros(room, number), np.zeros(room, number), np.zeros(room, number)
         gain, upper, lower = np.zeros(room, number), np.zeros(room, number), np.zeros(room, number)
-        push, bend, rank = np.zeros(room, number), np.zeros(room, number), np.zeros(room, number)
+        list_gradient, list_hessian, rank = np.zeros(room, number), np.zeros(room, number), np.zeros(room, number)
         for query in range(len(offsets) - 1):
             if bounds[query] == bounds[query + 1]:
                 continue
@@ -55,8 +55,8 @@ def compile_driver(term: Term, tied_term: Term | None, weigh: Weigh | None, soft
                     gain[place], rank[place] = by_row[GAIN, row], ranks[row] - first
                     varied |= score[place] != score[0]
             weight[size : size + _LANES] = 0  # padding, so that a span can end on a whole vector
-            push[: size + _LANES] = 0
-            bend[: size + _LANES] = 0
+            list_gradient[: size + _LANES] = 0
+            list_hessian[: size + _LANES] = 0
             base, slant = (_DAMPING, ONE) if damped and varied else (ONE, ZERO)
             total = 0.0
             for span in range(bounds[query], bounds[query + 1]):
@@ -65,7 +65,7 @@ def compile_driver(term: Term, tied_term: Term | None, weigh: Weigh | None, soft
                     count = (count + _LANES - 1) // _LANES * _LANES
                 score_a, height_a, gain_a, upper_a, lower_a = score[a], height[a], gain[a], upper[a], lower[a]
                 rank_a, weight_a = rank[a], weight[a] * number(span_weights[span])
-                push_a = bend_a = sum_a = number(0)
+                gradient_a = hessian_a = sum_a = number(0)
                 for step in range(np.uint64(count)):
                     b = np.uint64(start) + step  # unsigned: a check for negative indices would stop vectorising
                     sign = ONE if height_a >= height[b] else -ONE
@@ -88,20 +88,20 @@ def compile_driver(term: Term, tied_term: Term | None, weigh: Weigh | None, soft
                     if for_loss:
                         sum_a += w * value if w else ZERO
                     else:
-                        force, stiffness = (w * slope, w * curvature) if w else (ZERO, ZERO)
-                        push_a += sign * force
-                        push[b] -= sign * force
-                        bend_a += stiffness
-                        bend[b] += stiffness
-                        sum_a += abs(force)
-                push[a] += push_a
-                bend[a] += bend_a
+                        pair_gradient, pair_hessian = (w * slope, w * curvature) if w else (ZERO, ZERO)
+                        gradient_a += sign * pair_gradient
+                        list_gradient[b] -= sign * pair_gradient
+                        hessian_a += pair_hessian
+                        list_hessian[b] += pair_hessian
+                        sum_a += abs(pair_gradient)
+                list_gradient[a] += gradient_a
+                list_hessian[a] += hessian_a
                 total += sum_a
             shrink = math.log2(1 + 2 * total) / (2 * total) if damped and total > 0 else 1.0
             totals[query] += total * shrink
             for place in range(0 if for_loss else size):
-                gradient[np.uint64(rows[place])] += number(shrink) * push[place]
-                hessian[np.uint64(rows[place])] += number(shrink) * bend[place]
+                gradient[np.uint64(rows[place])] += number(shrink) * list_gradient[place]
+                hessian[np.uint64(rows[place])] += number(shrink) * list_hessian[place]
 
     return vector_kernel(drive)
 

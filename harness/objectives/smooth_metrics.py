@@ -10,7 +10,7 @@ from harness.arrays import Array
 from harness.config import Positive
 from harness.jit import inline, vector_kernel
 from harness.objectives.lists import Lists
-from harness.objectives.loss import Loss, Policies, Prepared, Request, Terms
+from harness.objectives.loss import Loss, Policies, Prepared, Terms, Wanted
 from harness.objectives.metric_weighted import normalised_gains
 from harness.objectives.vector_math import ONE, sigmoid
 
@@ -28,10 +28,10 @@ class SmoothNdcg(Loss):
         weights, (linear, cubic, noisy) = lists.weights.astype(dtype), map(dtype, shape)
         has_gain = lists.total(gain) > 0
 
-        def evaluate(scores: Array, request: Request) -> Terms:
+        def evaluate(scores: Array, wanted: Wanted) -> Terms:
             terms = Terms.zeros(lists, dtype)
             terms.losses[:] = has_gain
-            _smooth_ndcg(scores, gain, weights, lists.offsets, linear, cubic, noisy, request.loss, *terms)
+            _smooth_ndcg(scores, gain, weights, lists.offsets, linear, cubic, noisy, wanted.loss, *terms)
             return terms
 
         return Prepared(evaluate)
@@ -88,14 +88,14 @@ def _smooth_ndcg(
 ) -> None:  # fmt: skip
     number, room = scores.dtype.type, np.diff(offsets).max() + _LANES
     score, weight, beats = np.zeros(room, number), np.zeros(room, number), np.zeros(room, number)
-    push, bend = np.zeros(room, number), np.zeros(room, number)
+    list_gradient, list_hessian = np.zeros(room, number), np.zeros(room, number)
     for query in range(len(losses)):
         first, size = offsets[query], offsets[query + 1] - offsets[query]
         padded = (size + _LANES - 1) // _LANES * _LANES
         for place in range(padded):
             score[place] = scores[first + min(place, size - 1)]
             weight[place] = weights[first + place] if place < size else 0
-            push[place] = bend[place] = 0
+            list_gradient[place] = list_hessian[place] = 0
         for own in range(size):
             if gain[first + own] == 0:
                 continue
@@ -109,18 +109,18 @@ def _smooth_ndcg(
             discount, by_mean, by_variance = _expected_discount(mean, noisy * variance)
             losses[query] -= gain[first + own] * discount
             a, b = number(-gain[first + own] * by_mean), number(-gain[first + own] * by_variance * noisy)
-            pushed = bent = number(0)
+            own_gradient = own_hessian = number(0)
             for rival in range(0 if only_loss else padded):
                 gap, chance = score[rival] - own_score, beats[rival]
                 density = weight[rival] * chance * (ONE - chance) * (linear + _THREE * cubic * gap * gap)
-                force = density * (a + b * (ONE - chance - chance))
-                stiffness = abs(force) * linear  # a positive stand-in: the true curvature changes sign
-                push[rival] += force
-                bend[rival] += stiffness
-                pushed += force
-                bent += stiffness
-            push[own] -= pushed
-            bend[own] += bent
+                pair_gradient = density * (a + b * (ONE - chance - chance))
+                pair_hessian = abs(pair_gradient) * linear  # a positive stand-in: the true curvature changes sign
+                list_gradient[rival] += pair_gradient
+                list_hessian[rival] += pair_hessian
+                own_gradient += pair_gradient
+                own_hessian += pair_hessian
+            list_gradient[own] -= own_gradient
+            list_hessian[own] += own_hessian
             weight[own] = own_weight
         for place in range(size):
-            gradient[first + place], hessian[first + place] = push[place], bend[place]
+            gradient[first + place], hessian[first + place] = list_gradient[place], list_hessian[place]

@@ -12,7 +12,7 @@ from harness.config import Positive
 from harness.jit import inline, kernel, vector_kernel
 from harness.metrics.grades import gains
 from harness.objectives.lists import Levels, Lists
-from harness.objectives.loss import Loss, Policies, Prepared, Request, Terms
+from harness.objectives.loss import Loss, Policies, Prepared, Terms, Wanted
 from harness.objectives.vector_math import ONE, exp
 
 
@@ -28,9 +28,9 @@ class SoftmaxLoss(Loss):
     def _against_all(self, lists: Lists, dtype: Any, targets: Callable[[int], Array]) -> Prepared:
         weights, sharpness = lists.weights.astype(dtype), dtype(1 / self.temperature)
 
-        def evaluate(scores: Array, request: Request) -> Terms:
+        def evaluate(scores: Array, wanted: Wanted) -> Terms:
             terms = Terms.zeros(lists, dtype)
-            _whole_list(scores, targets(request.round), weights, lists.offsets, sharpness, *terms)
+            _whole_list(scores, targets(wanted.round), weights, lists.offsets, sharpness, *terms)
             return terms
 
         return Prepared(evaluate)
@@ -41,9 +41,9 @@ class SoftmaxLoss(Loss):
         levels = Levels.of(lists, lists.labels, break_ties=policies.ties == "random")
         layout = (levels.order, levels.starts, levels.ends, lists.offsets, policies.ties == "soft")
 
-        def evaluate(scores: Array, request: Request) -> Terms:
+        def evaluate(scores: Array, wanted: Wanted) -> Terms:
             terms = Terms.zeros(lists, dtype)
-            mass = targets(request.round) * lists.weights
+            mass = targets(wanted.round) * lists.weights
             _by_level(scores, mass, lists.weights, *layout, 1 / self.temperature, *terms)
             return terms
 
@@ -168,18 +168,18 @@ def _by_level(
                 odds += weights[row] * math.exp(sharpness * scores[row] - top)
             end -= len(level)
             reach[end] = below = _log_add(below, top + math.log(odds))
-        start, pull, pull_squared = first, 0.0, 0.0  # what the levels above ask of this level and below
+        start, mass, mass_squared = first, 0.0, 0.0  # what the levels above ask of this level and below
         while start < stop:
             end = ends[start]
             below = reach[end] if end < stop else -np.inf
             for row in order[start : end if with_peers else start]:
-                pull, pull_squared = pull + targets[row], pull_squared + targets[row]
+                mass, mass_squared = mass + targets[row], mass_squared + targets[row]
             passed_on = math.exp(below - reach[start])
-            next_pull, next_squared = pull * passed_on, pull_squared * passed_on**2
+            next_mass, next_squared = mass * passed_on, mass_squared * passed_on**2
             for row in order[start:end]:
                 score = sharpness * scores[row]
                 share = weights[row] * math.exp(score - reach[start])
-                slope, curvature = share * pull, share * (pull - share * pull_squared)
+                slope, curvature = share * mass, share * (mass - share * mass_squared)
                 if with_peers:
                     losses[query] += targets[row] * (reach[start] - score)
                     slope -= targets[row]
@@ -188,6 +188,6 @@ def _by_level(
                     lost = -math.expm1(-surprise)
                     losses[query] += targets[row] * surprise
                     slope, curvature = slope - targets[row] * lost, curvature + targets[row] * lost * (1 - lost)
-                    next_pull, next_squared = next_pull + targets[row] * lost, next_squared + targets[row] * lost**2
+                    next_mass, next_squared = next_mass + targets[row] * lost, next_squared + targets[row] * lost**2
                 gradient[row], hessian[row] = sharpness * slope, sharpness**2 * max(curvature, 0.0)
-            start, pull, pull_squared = end, next_pull, next_squared
+            start, mass, mass_squared = end, next_mass, next_squared

@@ -13,11 +13,12 @@ from harness.objectives.objective import Objective
 from harness.rankers.features import Features
 from harness.rankers.lightgbm_params import VOCABULARY
 from harness.rankers.passed import Setup
-from harness.rankers.protocol import Table, Task
-from harness.rankers.recipes import Plan
+from harness.rankers.protocol import FeatureRows, Problem
+from harness.rankers.recipes import Plan, plan_trees
 from harness.rankers.shared import builtin_loss, remembered, row_weights
 
 SUFFIX = ".txt"
+MAX_BUILTIN_QUERY_ROWS = 10_000
 _LOSSES = {"lambdamart": "lambdarank", "xendcg": "rank_xendcg", "regression": "regression"}
 # Those with a value for each feature, and the value that leaves a feature alone.
 _BY_FEATURE = {
@@ -29,6 +30,8 @@ _BINNING = (
     "feature_pre_filter", "use_missing", "zero_as_missing", "linear_tree", "enable_bundle", "is_enable_sparse",
     "verbosity",
 )  # fmt: skip
+
+plan = plan_trees
 
 
 def parameters(plan: Plan, objective: Objective, features: Features) -> dict[str, Any]:
@@ -106,24 +109,26 @@ class Model:
 
 
 class Training:
-    def __init__(self, task: Task) -> None:
-        self._task, self._iterations = task, [0]
-        binning = {name: task.params[name] for name in _BINNING if name in task.params}
+    def __init__(self, problem: Problem) -> None:
+        self._problem, self._iterations = problem, [0]
+        binning = {name: problem.params[name] for name in _BINNING if name in problem.params}
         train, valid = remembered(
-            ("lightgbm", task.train.key, task.valid and task.valid.key, repr(binning)),
-            task.train.rows * len(task.train.names),
-            lambda: _bin(task, binning | {"num_threads": task.threads}),
+            ("lightgbm", problem.train.key, problem.valid and problem.valid.key, repr(binning)),
+            problem.train.rows * len(problem.train.names),
+            lambda: _bin(problem, binning | {"num_threads": problem.threads}),
         )
-        if task.builtin:
-            lists = task.bound.rows.lists
-            train.set_label(lists.labels).set_group(lists.sizes).set_field("weight", row_weights(task.bound))
-        self._booster = lightgbm.Booster(task.params | {"num_threads": task.threads}, train)
+        if problem.builtin:
+            lists = problem.bound.rows.lists
+            train.set_label(lists.labels).set_group(lists.sizes).set_field("weight", row_weights(problem.bound))
+        self._booster = lightgbm.Booster(problem.params | {"num_threads": problem.threads}, train)
         if valid is not None:
             self._booster.add_valid(valid, "valid")
 
     def step(self) -> None:
-        task = self._task
-        self._booster.update(fobj=None if task.builtin else lambda scores, _: task.bound(scores + task.start, None))
+        problem = self._problem
+        self._booster.update(
+            fobj=None if problem.builtin else lambda scores, _: problem.bound(scores + problem.start, None)
+        )
         self._iterations.append(self._booster.current_iteration())  # a round that finds no split adds no tree
 
     def train_scores(self) -> Array:
@@ -133,7 +138,7 @@ class Training:
         return _peek(self._booster.eval_valid)
 
     def model(self, rounds: int) -> Model:
-        return Model(self._booster, self._iterations[rounds], self._task.threads)
+        return Model(self._booster, self._iterations[rounds], self._problem.threads)
 
     def scores_at(self, features: Array, rounds: Collection[int]) -> dict[int, Array]:
         """Each tree is walked once, as predicting costs as much as a tenth of training."""
@@ -141,14 +146,14 @@ class Training:
         for count in sorted(rounds):
             if more := self._iterations[count] - done:
                 scores = scores + self._booster.predict(
-                    features, done, more, raw_score=True, num_threads=self._task.threads
+                    features, done, more, raw_score=True, num_threads=self._problem.threads
                 )
             found[count], done = scores, done + more
         return found
 
 
-def begin(task: Task) -> Training:
-    return Training(task)
+def begin(problem: Problem) -> Training:
+    return Training(problem)
 
 
 def load(content: bytes) -> Model:
@@ -167,10 +172,10 @@ def _peek(evaluate: Callable[[Any], object]) -> Array:
     return seen[0]
 
 
-def _bin(task: Task, params: dict[str, Any]) -> tuple[lightgbm.Dataset, lightgbm.Dataset | None]:
-    names = [re.sub(r'[\s,:"\[\]{}]', "_", name) for name in task.train.names]
+def _bin(problem: Problem, params: dict[str, Any]) -> tuple[lightgbm.Dataset, lightgbm.Dataset | None]:
+    names = [re.sub(r'[\s,:"\[\]{}]', "_", name) for name in problem.train.names]
 
-    def dataset(table: Table, reference: lightgbm.Dataset | None) -> lightgbm.Dataset:
+    def dataset(table: FeatureRows, reference: lightgbm.Dataset | None) -> lightgbm.Dataset:
         return lightgbm.Dataset(
             table.features(),
             reference=reference,
@@ -179,8 +184,8 @@ def _bin(task: Task, params: dict[str, Any]) -> tuple[lightgbm.Dataset, lightgbm
             params=params,
         ).construct()
 
-    train = dataset(task.train, None)
-    return train, dataset(task.valid, train) if task.valid else None
+    train = dataset(problem.train, None)
+    return train, dataset(problem.valid, train) if problem.valid else None
 
 
 def regress(features: Array, targets: Array, rounds: int, categorical: Sequence[int] = (), **params: Any) -> Model:

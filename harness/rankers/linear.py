@@ -11,17 +11,23 @@ from typing import Any
 import numpy as np
 
 from harness.arrays import Array
+from harness.config import RankerConfig
 from harness.errors import UnsupportedError
 from harness.objectives.objective import Objective
 from harness.rankers.features import Features
 from harness.rankers.passed import Vocabulary
-from harness.rankers.protocol import Task
-from harness.rankers.recipes import Plan
+from harness.rankers.protocol import Problem
+from harness.rankers.recipes import Plan, overruled
 from harness.rankers.shared import builtin_loss, remembered
 
 SUFFIX = ".json"
 _MAX_CATEGORIES = 100
 _MAX_DEVIATIONS = 1e3
+
+
+def plan(config: RankerConfig, rows: int, features: int) -> Plan:
+    usual = Plan(rounds=300, patience=30, learning_rate=0.5, refit=config.recipe == "robust")
+    return replace(overruled(usual, config), leaves=None)
 
 
 def parameters(plan: Plan, objective: Objective, features: Features) -> dict[str, Any]:
@@ -65,58 +71,58 @@ class Model:
 
 
 class Training:
-    def __init__(self, task: Task) -> None:
-        self._task = task
-        self._blank, self._train, self._valid, moments = remembered(
-            ("linear", task.train.key, task.valid and task.valid.key),
-            4 * task.train.rows * len(task.train.names),
-            lambda: _prepare(task),
+    def __init__(self, problem: Problem) -> None:
+        self._problem = problem
+        self._untrained, self._train, self._valid, moments = remembered(
+            ("linear", problem.train.key, problem.valid and problem.valid.key),
+            4 * problem.train.rows * len(problem.train.names),
+            lambda: _prepare(problem),
         )
-        self._whiten = np.linalg.pinv(moments + task.params["ridge"] * np.eye(len(moments)), hermitian=True)
-        self._weights, self._scores = [np.zeros(len(moments))], np.full(task.train.rows, task.start)
+        self._whiten = np.linalg.pinv(moments + problem.params["ridge"] * np.eye(len(moments)), hermitian=True)
+        self._weights, self._scores = [np.zeros(len(moments))], np.full(problem.train.rows, problem.start)
 
     def step(self) -> None:
-        gradient, hessian = self._task.bound(self._scores, None)
+        gradient, hessian = self._problem.bound(self._scores, None)
         direction = -self._whiten @ (gradient @ self._train)
         moves = (self._train @ direction.astype(np.float32)).astype(np.float64)
-        length = -self._task.params["learning_rate"] * (gradient @ moves) / (hessian @ moves**2 or np.inf)
+        length = -self._problem.params["learning_rate"] * (gradient @ moves) / (hessian @ moves**2 or np.inf)
         self._weights.append(self._weights[-1] + length * direction)
         self._scores += length * moves
 
     def train_scores(self) -> Array:
-        return np.asarray(self._scores - self._task.start)
+        return np.asarray(self._scores - self._problem.start)
 
     def valid_scores(self) -> Array:
         return np.asarray(np.einsum("ij,j->i", self._valid, self._weights[-1]))
 
     def model(self, rounds: int) -> Model:
-        return replace(self._blank, weights=self._weights[rounds].tolist())
+        return replace(self._untrained, weights=self._weights[rounds].tolist())
 
     def scores_at(self, features: Array, rounds: Collection[int]) -> dict[int, Array]:
         return {count: self.model(count).predict(features) for count in rounds}
 
 
-def begin(task: Task) -> Training:
-    return Training(task)
+def begin(problem: Problem) -> Training:
+    return Training(problem)
 
 
 def load(content: bytes) -> Model:
     return Model(**json.loads(content))
 
 
-def _prepare(task: Task) -> tuple[Model, Array, Any, Array]:
-    features, terms = task.train.features(), []
+def _prepare(problem: Problem) -> tuple[Model, Array, Any, Array]:
+    features, terms = problem.train.features(), []
     for column in range(features.shape[1]):
         values = features[:, column].astype(np.float64)
         values = values[np.abs(values) < np.finfo(np.float32).max]
-        if column in task.train.categorical:
+        if column in problem.train.categorical:
             shares = np.bincount(values.astype(int)) / len(features)
             common = [code for code in np.argsort(-shares, kind="stable")[:_MAX_CATEGORIES].tolist() if shares[code]]
             terms += [(column, code, float(shares[code]), 0.5) for code in common]
         elif len(values):
             terms.append((column, -1, float(values.mean()), float(values.std()) or 1.0))
     columns, codes, means, deviations = (list(values) for values in zip(*terms, strict=True))
-    blank = Model(features.shape[1], columns, codes, means, deviations, weights=[])
-    train = blank.design(features)
+    untrained = Model(features.shape[1], columns, codes, means, deviations, weights=[])
+    train = untrained.design(features)
     moments = (train.T @ train).astype(np.float64) / len(train)
-    return blank, train, task.valid and blank.design(task.valid.features()), moments
+    return untrained, train, problem.valid and untrained.design(problem.valid.features()), moments

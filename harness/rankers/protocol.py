@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from harness.arrays import Array
+from harness.config import RankerConfig
 from harness.objectives.bound import Bound
 from harness.objectives.objective import Objective
 from harness.rankers.features import Features
@@ -12,7 +13,7 @@ from harness.rankers.recipes import Plan
 
 
 @dataclass(frozen=True)
-class Table:
+class FeatureRows:
     """Rows of features. Equal keys mean equal rows, so that they are binned only once."""
 
     key: str
@@ -23,9 +24,9 @@ class Table:
 
 
 @dataclass(frozen=True)
-class Task:
-    train: Table
-    valid: Table | None
+class Problem:
+    train: FeatureRows
+    valid: FeatureRows | None
     bound: Bound  # to exactly the rows of `train`
     builtin: bool  # the booster computes the loss itself
     start: float  # added to every score that the loss sees
@@ -59,11 +60,16 @@ class Training(Protocol):
 
 
 class Ranker(Protocol):
+    """A module of this package, named as its YAML file in `conf/ranker/` is."""
+
     SUFFIX: str
+
+    def plan(self, config: RankerConfig, rows: int, features: int) -> Plan:
+        """The recipe's settings for data of this size."""
 
     def parameters(self, plan: Plan, objective: Objective, features: Features) -> dict[str, Any]:
         """The library's effective parameters. Raises `UnsupportedError` for what it cannot honour."""
 
-    def begin(self, task: Task) -> Training: ...
+    def begin(self, problem: Problem) -> Training: ...
 
     def load(self, content: bytes) -> Model: ...

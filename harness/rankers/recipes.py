@@ -23,17 +23,15 @@ class Plan:
     params: dict[str, Any] = field(default_factory=dict)
 
 
-def make_plan(config: RankerConfig, rows: int, features: int) -> Plan:
-    if config.name == "linear":
-        plan = Plan(rounds=300, patience=30, learning_rate=0.5, refit=config.recipe == "robust")
-    elif config.recipe == "stock":
-        plan = Plan(rounds=500, patience=50, quantise=rows >= LARGE_ROWS)
-    else:
-        plan = _robust(rows, features)
+def overruled(plan: Plan, config: RankerConfig) -> Plan:
+    """The plan with what the user has set."""
     given = {key: getattr(config, key) for key in ("rounds", "patience", "learning_rate", "leaves")}
-    plan = replace(plan, params=config.params, **{key: value for key, value in given.items() if value != "auto"})
-    if config.name == "linear":
-        return replace(plan, leaves=None)
+    return replace(plan, params=config.params, **{key: value for key, value in given.items() if value != "auto"})
+
+
+def plan_trees(config: RankerConfig, rows: int, features: int) -> Plan:
+    stock = Plan(rounds=500, patience=50, quantise=rows >= LARGE_ROWS)
+    plan = overruled(stock if config.recipe == "stock" else _robust(rows, features), config)
     if config.recipe == "robust" and config.patience == "auto" and plan.learning_rate:
         # A small validation part peaks by luck. So train a fixed length first, and go on only while a
         # long average of its curve still rises. Lengths are rounds × learning rate.

@@ -69,7 +69,7 @@ class Scorer:
 
     @classmethod
     def open(cls, folder: Path) -> "Scorer":
-        signature = Signature(**read_versioned(folder / "signature.json", FORMAT))
+        signature = Signature(**read_versioned(folder / "signature.json", FORMAT)[1])
         return cls(signature, ranker_named(signature.ranker).load((folder / _native_name(signature)).read_bytes()))
 
 

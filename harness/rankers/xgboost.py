@@ -14,13 +14,15 @@ from harness.objectives.builtin import Builtin
 from harness.objectives.objective import Objective
 from harness.rankers.features import Features
 from harness.rankers.passed import Setup
-from harness.rankers.protocol import Table, Task
-from harness.rankers.recipes import Plan
+from harness.rankers.protocol import FeatureRows, Problem
+from harness.rankers.recipes import Plan, plan_trees
 from harness.rankers.shared import builtin_loss, remembered, row_weights
 from harness.rankers.xgboost_params import ALL_PAIRS, VOCABULARY
 
 SUFFIX = ".json"
 _LOSSES = {"lambdamart": "rank:ndcg", "map": "rank:map", "pairwise": "rank:pairwise", "regression": "reg:squarederror"}
+
+plan = plan_trees
 
 
 def parameters(plan: Plan, objective: Objective, features: Features) -> dict[str, Any]:
@@ -84,27 +86,27 @@ class Model:
 
 
 class Training:
-    def __init__(self, task: Task) -> None:
-        self._task, self._round = task, 0
-        bins = None if task.params.get("tree_method") == "approx" else int(task.params.get("max_bin", 256))
-        lists, weights = task.bound.rows.lists, row_weights(task.bound) if task.builtin else None
+    def __init__(self, problem: Problem) -> None:
+        self._problem, self._round = problem, 0
+        bins = None if problem.params.get("tree_method") == "approx" else int(problem.params.get("max_bin", 256))
+        lists, weights = problem.bound.rows.lists, row_weights(problem.bound) if problem.builtin else None
         # With groups, XGBoost wants a weight a query, and groups cannot be taken off again.
-        grouped = weights is None or task.params["objective"].startswith("rank:")
+        grouped = weights is None or problem.params["objective"].startswith("rank:")
         self._train, self._valid = remembered(
-            ("xgboost", task.train.key, task.valid and task.valid.key, bins, grouped),
-            task.train.rows * len(task.train.names),
-            lambda: _bin(task, bins),
+            ("xgboost", problem.train.key, problem.valid and problem.valid.key, bins, grouped),
+            problem.train.rows * len(problem.train.names),
+            lambda: _bin(problem, bins),
         )
-        self._train.set_label(lists.labels > 0 if task.params.get("objective") == "rank:map" else lists.labels)
+        self._train.set_label(lists.labels > 0 if problem.params.get("objective") == "rank:map" else lists.labels)
         self._train.set_weight([] if weights is None else weights[lists.offsets[:-1]] if grouped else weights)
         if grouped:
             self._train.set_group(lists.sizes)
         cached = [self._train] if self._valid is None else [self._train, self._valid]
-        self._booster = xgboost.Booster(task.params | {"nthread": task.threads}, cached)
+        self._booster = xgboost.Booster(problem.params | {"nthread": problem.threads}, cached)
 
     def step(self) -> None:
-        task = self._task
-        own = None if task.builtin else lambda scores, _: task.bound(scores + task.start, None)
+        problem = self._problem
+        own = None if problem.builtin else lambda scores, _: problem.bound(scores + problem.start, None)
         self._booster.update(self._train, self._round, own)
         self._round += 1
 
@@ -124,21 +126,21 @@ class Training:
         return {count: self.model(count).predict(features) for count in rounds}
 
 
-def begin(task: Task) -> Training:
-    return Training(task)
+def begin(problem: Problem) -> Training:
+    return Training(problem)
 
 
 def load(content: bytes) -> Model:
     return Model(xgboost.Booster(model_file=bytearray(content)))
 
 
-def _bin(task: Task, bins: int | None) -> tuple[xgboost.DMatrix, xgboost.DMatrix | None]:
+def _bin(problem: Problem, bins: int | None) -> tuple[xgboost.DMatrix, xgboost.DMatrix | None]:
     """Without `bins`, the values are kept, for a method that bins them anew in each round."""
 
-    def kinds(table: Table) -> dict[str, Any]:
+    def kinds(table: FeatureRows) -> dict[str, Any]:
         types = ["c" if place in table.categorical else "q" for place in range(len(table.names))]
-        return {"nthread": task.threads, "feature_types": types, "enable_categorical": bool(table.categorical)}
+        return {"nthread": problem.threads, "feature_types": types, "enable_categorical": bool(table.categorical)}
 
-    values, options = task.train.features(), kinds(task.train)
+    values, options = problem.train.features(), kinds(problem.train)
     train = xgboost.QuantileDMatrix(values, max_bin=bins, **options) if bins else xgboost.DMatrix(values, **options)
-    return train, xgboost.DMatrix(task.valid.features(), **kinds(task.valid)) if task.valid else None
+    return train, xgboost.DMatrix(problem.valid.features(), **kinds(problem.valid)) if problem.valid else None

@@ -6,7 +6,7 @@ from functools import cache
 from importlib import metadata
 from pathlib import Path
 from platform import python_version
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -24,6 +24,11 @@ def library_versions() -> dict[str, str]:
     found = {name: next(iter(metadata.distributions(name=name)), None) for name in _LIBRARIES}
     found["xgboost"] = found.pop("xgboost-cpu") or found["xgboost"]  # two builds of one library
     return {"python": python_version()} | {name: package.version for name, package in found.items() if package}
+
+
+class RunName(NamedTuple):
+    run: str
+    configuration: str  # without the seed
 
 
 @dataclass(frozen=True)
@@ -51,32 +56,55 @@ class RunRecord:
     census: dict[str, Any] = field(default_factory=dict)
     importance: dict[str, float] = field(default_factory=dict)
 
+    @property
+    def is_incumbent(self) -> bool:
+        """An imported run is not, whatever its file is called."""
+        return self.kind == "baseline" and self.name == "incumbent"
 
-@dataclass(frozen=True)
-class RunOutput:
-    """A run before it is stored.
+    @property
+    def features(self) -> tuple[str, ...]:
+        """Those that it was trained on."""
+        return tuple(self.importance)
 
-    `arrays` has `rows` (the snapshot's row of each score) and `score`. A trained run adds, from before any
-    refit, its validation scores, and its test scores and losses at other rounds: see docs/formats.md.
-    """
+
+@dataclass(frozen=True, eq=False)
+class Trace:
+    """What training left behind, from before any refit. Test scores are aligned with the run's own."""
+
+    valid_rows: Array
+    valid_score: Array
+    at_best_metric: Array  # the test scores at the round with the best validation metric
+    at_best_loss: Array
+    at_half: Array
+    loss_queries: Array  # the test queries
+    loss_change: Array  # theirs, over the second half of training
+    gradient_shares: Array  # of the first fold's training queries
+    training_sizes: Array
+    curves: pd.DataFrame  # fold, round, metric, loss
+
+
+@dataclass(frozen=True, eq=False)
+class ScoredRun:
+    """What a review takes, whether it was trained here, read from a TREC file or a column of scores."""
 
     record: RunRecord
-    arrays: dict[str, Array] = field(default_factory=dict)
-    curves: pd.DataFrame | None = None  # fold, round, metric, loss
-    models: dict[str, bytes] = field(default_factory=dict)
+    rows: Array = field(default_factory=lambda: np.empty(0, int))  # the data's row of each score
+    scores: Array = field(default_factory=lambda: np.empty(0))
+    trace: Trace | None = None
+    models: dict[str, bytes] = field(default_factory=dict)  # files by name, on their way to being stored
 
     def save(self, folder: Path, data: RankingData) -> "StoredRun":
         if (earlier := StoredRun.find(folder)) and earlier.record.status == "failed":
             shutil.rmtree(folder)
         with staged(folder) as draft:
             draft.mkdir()
-            if self.arrays:
-                arrays: dict[str, Any] = dict(self.arrays)
-                scores = data.rows[["query", "doc"]].iloc[arrays["rows"]].assign(score=arrays.pop("score"))
+            if self.record.status == "ok":
+                scores = data.rows[["query", "doc"]].iloc[self.rows].assign(score=self.scores)
                 scores.to_parquet(draft / "scores.parquet", index=False)
-                np.savez(draft / "arrays.npz", **arrays)
-            if self.curves is not None:
-                self.curves.to_parquet(draft / "curves.parquet", index=False)
+                arrays = dict(vars(self.trace)) if self.trace else {}
+                if self.trace:
+                    arrays.pop("curves").to_parquet(draft / "curves.parquet", index=False)
+                np.savez(draft / "arrays.npz", rows=self.rows, **arrays)
             for name, content in self.models.items():
                 write_bytes(draft / "models" / name, content)
             write_json(draft / "record.json", {"format": FORMAT, **vars(self.record)})
@@ -92,17 +120,18 @@ class StoredRun:
     def find(cls, folder: Path) -> "StoredRun | None":
         if not (folder / "record.json").is_file():
             return None
-        return cls(RunRecord(**read_versioned(folder / "record.json", FORMAT)), folder)
+        return cls(RunRecord(**read_versioned(folder / "record.json", FORMAT)[1]), folder)
 
     @property
     def scores_path(self) -> Path:
         return self.folder / "scores.parquet"
 
-    def array(self, name: str) -> Array:
-        if name == "score":
-            return np.array(pd.read_parquet(self.scores_path, columns=["score"])["score"])
-        with np.load(self.folder / "arrays.npz") as arrays:
-            return np.asarray(arrays[name])
-
-    def curves(self) -> pd.DataFrame:
-        return pd.read_parquet(self.folder / "curves.parquet")
+    def load(self) -> ScoredRun:
+        """Without its models."""
+        if self.record.status != "ok":
+            return ScoredRun(self.record)
+        with np.load(self.folder / "arrays.npz") as stored:
+            arrays = dict(stored)
+        rows, scores = arrays.pop("rows"), np.array(pd.read_parquet(self.scores_path, columns=["score"])["score"])
+        trace = Trace(**arrays, curves=pd.read_parquet(self.folder / "curves.parquet")) if arrays else None
+        return ScoredRun(self.record, rows, scores, trace)

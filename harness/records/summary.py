@@ -1,33 +1,292 @@
-"""`summary.json` and the tables beside it: all that a report may show."""
+"""The summary: all that a review found, and all that a report may show. `summary.json` has the same fields."""
 
-import json
 import math
-import re
-from collections.abc import Mapping
+from dataclasses import field, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, Any, Literal, Self, TypeVar, dataclass_transform
 
-import numpy as np
 import pandas as pd
+from pydantic import BeforeValidator, ConfigDict, Field
+from pydantic.dataclasses import dataclass
 
+from harness.config import Conventions, parse, plain
 from harness.files import json_bytes, read_versioned
 
 FORMAT = 1
 SUMMARY = "summary.json"
-TABLES = ("runs", "effects", "segments", "queries", "curves", "to_judge")
-_FORMULA = re.compile(r"[=+@\t\r]|-(?!\d+$)")
+Kind = TypeVar("Kind")
+
+Number = Annotated[float | None, BeforeValidator(lambda x: x if x is not None and math.isfinite(x) else None)]
+Interval = tuple[Number, Number]
+Outcome = Literal["better", "worse", "equivalent", "cannot_tell"]
+Reason = Literal["noise", "few_queries", "unjudged", "leakage"]
+Severity = Literal["high", "medium", "low"]
+Status = Literal["raised", "clear", "not_assessable"]
+# How unjudged documents count: as grade 0, dropped, drawn from the relevance model, or at their hidden grade.
+View = Literal["plain", "condensed", "estimated", "true"]
 
 
-class Review(NamedTuple):
-    summary: dict[str, Any]
-    tables: dict[str, pd.DataFrame]  # by file name, less `.csv`
+@dataclass_transform(frozen_default=True, kw_only_default=True, field_specifiers=(field,))
+def record(kind: type[Kind]) -> type[Kind]:
+    """A frozen dataclass that holds plain values: NumPy's are converted, and a `Number` that is not finite is None."""
+    config = ConfigDict(defer_build=True, arbitrary_types_allowed=True)
+    made: Any = dataclass(kind, frozen=True, kw_only=True, config=config)
+    return made  # type: ignore[no-any-return]
 
-    def files(self) -> dict[str, bytes | None]:
-        """By name. None stands for a table that this review lacks, and an earlier one may have had."""
-        sheets = {
-            f"{name}.csv": as_sheet(self.tables[name]).encode() if name in self.tables else None for name in TABLES
-        }
-        return sheets | {SUMMARY: json_bytes(self.summary)}
+
+@record
+class Comparison:
+    """A mean difference between two configurations. The interval and the p-value allow for all that were compared."""
+
+    difference: Number = None
+    interval: Interval = (None, None)
+    p_value: Number = None
+
+
+@record
+class AgainstBaseline(Comparison):
+    wins: int | None = None
+    ties: int | None = None
+    losses: int | None = None
+
+
+@record
+class ViewComparison(Comparison):
+    queries: int
+    before: Number = None  # the difference before the latest judgments
+
+
+@record
+class AssumedBias:
+    odds: float
+    trust: float
+
+
+@record
+class Sensitivity:
+    """How the verdict depends on documents that nobody judged."""
+
+    views: dict[View, ViewComparison]
+    dcg_bounds: Interval  # whatever their grades are
+    open_documents: int  # those that the winner and the baseline rank differently
+    assumptions: tuple[AssumedBias, ...]
+    calibrated: bool
+    only_positives: bool
+    tipping_odds: Number = None  # the multiple of their estimated odds of relevance at which the sign turns
+    judgments_needed: int | None = None
+
+
+@record
+class Verdict(AgainstBaseline):
+    """How the winner stands against the baseline. There is no winner if every challenger uses a leaky feature."""
+
+    outcome: Outcome
+    reason: Reason | None
+    winner: str | None
+    baseline: str
+    view: View = "plain"
+    confidence: float
+    comparisons: int
+    queries: int = 0
+    min_effect: float
+    detectable: Number = None
+    queries_needed: int | None = None
+    caveats: tuple[str, ...] = ()
+    indistinguishable: tuple[str, ...] = ()
+    unjudged: Sensitivity | None = None
+
+
+@record
+class RunSummary:
+    name: str
+    configuration: str  # the name without the seed
+    kind: Literal["trained", "baseline", "imported"]
+    status: Literal["ok", "failed"]
+    error: str | None
+    id: str
+    meaning: str
+    seconds: float
+    rounds: tuple[int, ...]
+    settings: dict[str, Any]
+    params: dict[str, Any]
+    axes: dict[str, Any]
+    importance: dict[str, float]
+    stopping_metric: str | None
+    metrics: dict[str, Number] = field(default_factory=dict)
+    leaks: tuple[str, ...] = ()  # its features that know the label
+    validation: Number = None
+    seed_spread: Number = None
+    missing_queries: tuple[str, ...] = ()
+    against_baseline: AgainstBaseline | None = None
+    scores: str | None = None  # the file, once it is stored
+    mlflow_run_id: str | None = None
+
+
+@record
+class AuditResult:
+    status: Status
+    message: str
+    evidence: Any  # of the audit's own type; plain JSON values if the summary was read from a file
+
+
+@record
+class Flag(AuditResult):
+    code: str
+    runs: tuple[str, ...]
+    severity: Severity
+    action: str
+
+
+@record
+class Effect(Comparison):
+    axis: str
+    value: str
+    reference: str
+    pairs: int  # of distinct runs that differ in this alone
+    matched: int
+
+
+@record
+class Segment(Comparison):
+    by: str
+    segment: str
+    queries: int
+
+
+@record
+class QueryDifference:
+    query: str
+    winner: float
+    baseline: float
+    difference: float
+
+
+@record
+class QueryCounts:
+    plain: int = 0
+    condensed: int = 0
+    estimated: int = 0
+    true: int | None = None
+    left_out: int = 0
+    unresolved: int = 0
+    order_cannot_matter: int = 0
+    left_out_ids: tuple[str, ...] | None = None
+    without_judgments: tuple[str, ...] = ()
+
+
+@record
+class ListLength:
+    min: int
+    median: float
+    max: int
+
+
+@record
+class DataFacts:
+    source: str | None
+    rows: int
+    queries: int
+    features: int
+    incumbent: str | None
+    list_length: ListLength
+    judged_share: float
+    grades: dict[str, int] | None
+    label_range: tuple[float, float] | None
+    scale: tuple[float, float] | None = None
+    left_out: dict[str, str] = field(default_factory=dict)
+    empty_queries: int
+    unresolved_queries: int
+    notes: tuple[str, ...]
+    fingerprint: str
+    split: str | None
+
+
+@record
+class SkippedCell:
+    cell: str
+    reason: str
+
+
+@record
+class Cells:
+    asked: int
+    distinct: int
+    skipped: tuple[SkippedCell, ...]
+
+
+@record
+class ToJudge:
+    documents: int
+    random: int
+
+
+@record
+class EarlierReview:
+    verdict: Verdict | None
+    metrics: dict[str, dict[str, Number]]  # by run id
+
+
+@record
+class ShippedModel:
+    path: str
+    folds: int
+    mlflow_uri: str | None = None
+
+
+@record
+class Tables:
+    """What is too long for `summary.json`, and goes into CSV files beside it."""
+
+    by_query: pd.DataFrame | None = None
+    curves: pd.DataFrame | None = None
+    to_judge: pd.DataFrame | None = None
+
+
+@record
+class Summary:
+    format: int = FORMAT
+    name: str
+    headline: str
+    metric: str
+    depth: int = 10  # the top of the list, for coverage
+    queries: int = 0
+    verdict: Verdict | None = None
+    flags: tuple[Flag, ...] = ()
+    runs: tuple[RunSummary, ...]
+    baseline: str | None = None
+    swept: tuple[str, ...]
+    not_applicable: tuple[str, ...]
+    conventions: Conventions
+    data: DataFacts
+    cells: Cells
+    commands: tuple[str, ...]
+    versions: dict[str, str]
+    before_judgments: EarlierReview | None = None
+    audits: dict[str, AuditResult] = field(default_factory=dict)
+    effects: tuple[Effect, ...] = ()
+    segments: tuple[Segment, ...] = ()
+    worst_queries: tuple[QueryDifference, ...] = ()
+    query_counts: QueryCounts = field(default_factory=QueryCounts)
+    to_judge: ToJudge | None = None
+    configurations: dict[str, dict[str, Number]] = field(default_factory=dict)  # metrics, with seeds averaged
+    only_positives: bool = False
+    model: ShippedModel | None = None
+    mlflow_run_id: str | None = None
+    tables: Annotated[Tables, Field(exclude=True)] = field(default_factory=Tables, compare=False, repr=False)
+
+    @property
+    def winner(self) -> RunSummary | None:
+        return next((run for run in self.runs if self.verdict and run.name == self.verdict.winner), None)
+
+    def with_run_fields(self, name: Literal["scores", "mlflow_run_id"], by_id: dict[str, Any]) -> Self:
+        """The summary once its runs are stored or logged somewhere."""
+        return replace(self, runs=tuple(replace(run, **{name: by_id.get(run.id)}) for run in self.runs))  # type: ignore[arg-type]
+
+    def as_earlier(self) -> EarlierReview:
+        return EarlierReview(verdict=self.verdict, metrics={run.id: run.metrics for run in self.runs})
+
+    def to_json(self) -> bytes:
+        return json_bytes(plain(self))
 
 
 def view_key(metric: object, view: str) -> str:
@@ -35,27 +294,6 @@ def view_key(metric: object, view: str) -> str:
     return str(metric) if view == "plain" else f"{metric}:{view}"
 
 
-def read_summary(folder: Path) -> dict[str, Any] | None:
+def read_summary(folder: Path) -> Summary | None:
     path = folder / SUMMARY
-    return read_versioned(path, FORMAT) if path.is_file() else None
-
-
-def as_json(value: Any) -> Any:
-    """Plain values, with null for a number that is not finite."""
-    if isinstance(value, Mapping):
-        return {str(key): as_json(item) for key, item in value.items()}
-    if isinstance(value, list | tuple | np.ndarray):
-        return [as_json(item) for item in value]
-    value = value.item() if isinstance(value, np.generic) else value
-    return None if isinstance(value, float) and not math.isfinite(value) else value
-
-
-def as_sheet(table: pd.DataFrame) -> str:
-    """CSV for people: text that a spreadsheet would run as a formula gets a leading apostrophe."""
-
-    def defuse(cell: Any) -> Any:
-        cell = json.dumps(cell) if isinstance(cell, list | dict) else cell
-        return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
-
-    text = {name: table[name].map(defuse) for name in table if not pd.api.types.is_numeric_dtype(table[name])}
-    return str(table.assign(**text).to_csv(index=False, float_format="%.6g", lineterminator="\n"))
+    return parse(Summary, read_versioned(path, FORMAT)[1], f"{path}: ") if path.is_file() else None

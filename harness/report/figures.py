@@ -1,13 +1,13 @@
 """The figures. Colours are Okabe and Ito's, and no meaning rests on colour alone."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from harness.records.summary import Review, view_key
+from harness.records.summary import view_key
 from harness.report.wording import VIEWS, has_estimate, largest, leaderboard, varied
 
 BLUE, ORANGE, GREEN, PINK, SKY, GREY = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#56B4E9", "#777777"
@@ -23,6 +23,11 @@ STYLE: Any = {
     "savefig.dpi": 110,
 }
 _ROWS = 20
+
+
+class Review(NamedTuple):
+    summary: dict[str, Any]
+    tables: dict[str, Any]
 
 
 def draw_all(review: Review, save: Callable[[str, Figure | None], None]) -> list[str]:

@@ -100,31 +100,6 @@ def varied(summary: Summary, limit: int) -> list[dict[str, Any]]:
     return [rows[place] for place in sorted(range(len(rows)), key=lambda at: kinds[at] in kinds[:at])[:limit]]
 
 
-def headline(summary: Summary, quote: Any = str) -> str:
-    verdict = summary["verdict"]
-    if verdict is None:
-        failed = any(run["status"] != "ok" for run in summary["runs"])
-        return "No verdict: " + (
-            "no candidate finished." if failed else "there is nothing to compare with the baseline."
-        )
-    if verdict["winner"] is None:
-        return "No verdict: every candidate uses a feature that knows the label."
-    winner, baseline = quote(verdict["winner"]), quote(verdict["baseline"])
-    claim = {
-        "better": f"{winner} is better than {baseline}",
-        "worse": f"The best candidate, {winner}, is worse than {baseline}",
-        "equivalent": f"{winner} is equivalent to {baseline}, to within {verdict['min_effect']:g}",
-        "cannot_tell": f"Cannot tell whether {winner} is better than {baseline}",
-    }[verdict["outcome"]]
-    why = {
-        "noise": ": the difference is within the noise",
-        "few_queries": ": there are too few independent queries",
-        "unjudged": ": it depends on documents that nobody judged",
-        "leakage": ": the test data leaks into training",
-    }
-    return claim + why.get(verdict["reason"], "") + "."
-
-
 def left_out(columns: dict[str, str], quote: Any = str) -> str:
     named = some((f"{quote(name)} ({kind})" for name, kind in columns.items()), 12)
     return f"Not used as features, going by their names: {named}. To use one, name it: data.features=['*',NAME]."

@@ -7,14 +7,20 @@ from io import BytesIO
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
+from harness.config import plain
 from harness.errors import count
-from harness.records.summary import Review
+from harness.records.summary import SUMMARY, Summary
 from harness.report import figures, wording
+from harness.report.tables import sheets
 
 _FILTERS = ("text", "code", "number", "signed", "span", "percent", "lead", "listed", "largest")
 
 
-def render_report(review: Review) -> dict[str, bytes | None]:
+def markdown(summary: Summary) -> str:
+    return (render_report(summary)["report.md"] or b"").decode()
+
+
+def render_report(summary: Summary) -> dict[str, bytes | None]:
     """Each file by name. None stands for one that this review lacks, and an earlier one may have had."""
 
     def save(name: str, figure: Figure | None) -> None:
@@ -25,8 +31,9 @@ def render_report(review: Review) -> dict[str, bytes | None]:
                 figure.savefig(picture, format="png", metadata={"Software": None})
         files[f"{name}.png"] = picture.getvalue() or None
 
-    review.summary["headline"] = wording.headline(review.summary)
-    files = review.files()
+    files = sheets(summary) | {SUMMARY: summary.to_json()}
+    names = [name.removesuffix(".csv") for name in files if name.endswith(".csv") and files[name]]
+    review = figures.Review(plain(summary), {"curves": summary.tables.curves} if "curves" in names else {})
     drawn = figures.draw_all(review, save)
     templates = Environment(
         loader=PackageLoader(__package__), undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
@@ -34,6 +41,6 @@ def render_report(review: Review) -> dict[str, bytes | None]:
     templates.filters |= {name: getattr(wording, name) for name in _FILTERS} | {"count": count}
     templates.tests["viewed"] = lambda key: ":" in key
     page = templates.get_template("report.md.j2").render(
-        review.summary, summary=review.summary, figures=drawn, tables=sorted(review.tables), words=wording
+        review.summary, summary=review.summary, figures=drawn, tables=sorted(names), words=wording
     )
     return files | {"report.md": (re.sub(r"\n{3,}", "\n\n", page).strip() + "\n").encode()}

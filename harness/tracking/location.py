@@ -9,32 +9,32 @@ from urllib.parse import quote, unquote
 from harness.config import TrackingConfig, plain
 from harness.credentials import escaped, public
 from harness.errors import ConfigError
-from harness.files import OUTPUTS, portable
+from harness.files import portable
 from harness.tracking.moving import follow_move
 
 _SQLITE = "sqlite:///"
 
 
-def tracking_uri(config: TrackingConfig) -> str:
-    """The address to connect to, credentials and all. A plain path names an SQLite file."""
+def tracking_uri(given: str | None, root: Path, default: str) -> str:
+    """The address to connect to, credentials and all. A plain path names an SQLite file, from the `root` folder."""
     ambient = os.environ.get("MLFLOW_TRACKING_URI", "")
-    given = config.uri or ambient or str(OUTPUTS / "mlflow.db")
+    given = given or ambient or default
     if public(ambient) == given:  # a stored address gets its credentials back
         given = ambient
     if given.startswith(_SQLITE) and "?" not in given:
-        return sqlite_uri(Path(unquote(given.removeprefix(_SQLITE))))
+        return sqlite_uri(root / Path(unquote(given.removeprefix(_SQLITE))).expanduser())
     if "://" in given or given.startswith(("databricks", "file:")):
         return escaped(given)
     if public(given) != given:
         raise ConfigError(f"The tracking address {public(given)} has a login but no scheme. Put https:// in front.")
-    return sqlite_uri(Path(given))
+    return sqlite_uri(root / Path(given).expanduser())
 
 
-def to_store(config: TrackingConfig) -> dict[str, Any]:
+def to_store(config: TrackingConfig, root: Path) -> dict[str, Any]:
     """The settings as a study keeps them: a store within the project moves with it."""
     stored = plain(config)
-    if stored["uri"] and "?" not in stored["uri"] and (file := sqlite_file(tracking_uri(TrackingConfig(**stored)))):
-        stored["uri"] = portable(file)
+    if stored["uri"] and "?" not in stored["uri"] and (file := sqlite_file(tracking_uri(stored["uri"], root, ""))):
+        stored["uri"] = portable(file, root)
     return stored
 
 
@@ -50,9 +50,8 @@ def artifact_folder(database: Path) -> Path:
     return database.resolve().parent / "mlflow-artifacts"
 
 
-def ui_command(config: TrackingConfig, port: int) -> tuple[list[str], dict[str, str]]:
+def ui_command(uri: str, port: int) -> tuple[list[str], dict[str, str]]:
     """The command and environment that serve the store to this machine alone."""
-    uri = tracking_uri(config)
     if uri.startswith("http"):
         raise ConfigError(f"The runs are on a server that has its own UI: open {public(uri)}")
     if (file := sqlite_file(uri)) is not None:

@@ -2,13 +2,13 @@
 
 import json
 import math
-import re
 import tempfile
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 from mlflow import MlflowClient
 from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, Run, RunTag
@@ -16,87 +16,60 @@ from mlflow.exceptions import MlflowException
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 from harness.config import TrackingConfig
-from harness.files import digest, json_bytes
-from harness.records.study import Study
-from harness.records.summary import SUMMARY, Review
+from harness.files import digest
+from harness.records.summary import SUMMARY, DataFacts, Summary
 from harness.tracking.description import describe
+from harness.tracking.entries import LEAD, Entry, key_for, run_entry, sweep_entry
 from harness.tracking.model import offer_model, withdraw_model
 from harness.tracking.store import connect
 
 _STUDY, _RUN, _LOGGED, _METRICS = "harness.study", "harness.run", "harness.logged", "harness.metrics"
-_LEAD = ("difference", "difference_low", "difference_high")
 
 
-def log_study(study: Study, config: TrackingConfig, review: Review, files: Mapping[str, bytes | None]) -> None:
-    """`files` are the report's. Also notes the MLflow ids in the summary."""
+class Lineage(NamedTuple):
+    study: str  # its id
+    retired: Sequence[str]  # the ids of those that held its name before
+
+
+def log_review(
+    summary: Summary, files: Mapping[str, bytes | None], lineage: Lineage, config: TrackingConfig, root: Path
+) -> Summary:
+    """`files` are the report's, and the model's path starts at `root`. Returns the summary with MLflow's ids."""
     client, experiment = connect(config)
-    summary, found = review.summary, list(_search(client, experiment, study))
-    verdict, known = summary["verdict"] or {}, {run.data.tags.get(_RUN): run for run in found}
+    found = list(_search(client, experiment, lineage.study))
+    known = {run.data.tags.get(_RUN): run for run in found}
 
     def find_or_create(key: str, name: str, tags: dict[str, str]) -> Run:
-        return known.get(key) or client.create_run(
-            experiment, run_name=name, tags={_STUDY: study.id, _RUN: key, **tags}
-        )
+        own = {_STUDY: lineage.study, _RUN: key, **tags}
+        return known.get(key) or client.create_run(experiment, run_name=name, tags=own)
 
-    parent = find_or_create("parent", study.name, {})
-    summary["mlflow_run_id"] = parent.info.run_id
-    for run in summary["runs"]:
-        child = find_or_create(run["id"], run["name"], {"mlflow.parentRunId": parent.info.run_id})
-        run["mlflow_run_id"] = child.info.run_id
-        is_winner, lead = run["name"] == verdict.get("winner"), run.get("against_baseline") or {}
-        tags = {
-            "mlflow.runName": run["name"],
-            "mlflow.parentRunId": parent.info.run_id,  # the first may have been deleted
-            "sweep": study.name,
-            "kind": run["kind"],
-            "role": "winner" if is_winner else "baseline" if run["name"] == summary["baseline"] else "other",
-            "verdict": verdict["outcome"] if is_winner else "",
-            "flags": ",".join(flag["code"] for flag in summary["flags"] if run["name"] in flag["runs"]),
-            "error": run["error"] or "",
-            "conventions": json.dumps(summary["conventions"]),
-        }
-        metrics = run["metrics"] | _lead(lead) | {"validation": run.get("validation"), "seconds": run["seconds"]}
-        params = {
-            key: "n/a" if value is None else value
-            for key, value in run["settings"].items()
-            if value is not None or "." not in key
-        }
-        params |= {f"used.{key}": value for key, value in run["params"].items()}
-        _update(
-            client, child, summary, params, metrics, tags, _curves(review, run["name"]), failed=run["status"] != "ok"
-        )
-        if is_winner and summary["model"]:
-            summary["model"]["mlflow_uri"] = offer_model(client, child, Path(summary["model"]["path"]))
+    parent, ids = find_or_create("parent", summary.name, {}), {}
+    for run in summary.runs:
+        child = find_or_create(run.id, run.name, {"mlflow.parentRunId": parent.info.run_id})
+        ids[run.id] = child.info.run_id
+        _update(client, child, run_entry(summary, run, parent.info.run_id), summary.data)
+        if run is summary.winner and summary.model:
+            address = offer_model(client, child, root / summary.model.path)
+            summary = replace(summary, model=replace(summary.model, mlflow_uri=address))
         else:
             withdraw_model(client, child)
-    current = {parent.info.run_id, *(run["mlflow_run_id"] for run in summary["runs"])}
-    for gone in (run for run in found if run.info.run_id not in current):
+    for gone in (run for run in found if run.info.run_id not in (parent.info.run_id, *ids.values())):
         _supersede(client, gone)
-    for earlier in study.retired():
+    for earlier in lineage.retired:
         for former in _search(client, experiment, earlier, " AND tags.role = 'winner'"):
             client.set_tag(former.info.run_id, "role", "superseded")  # its figures still hold under its own parent
             withdraw_model(client, former)
-    tags = {
-        **{key: verdict.get(key) or "" for key in ("winner", "baseline")},
-        "verdict": verdict.get("outcome", "none"),
-        "flags": ",".join(flag["code"] for flag in summary["flags"]),
-        "metric": summary["metric"],
-        "model": (summary["model"] or {}).get("mlflow_uri", ""),
-    }
-    describe(client, parent, summary["headline"])
-    _upload(client, parent, {**files, SUMMARY: json_bytes(summary)})
-    _update(client, parent, summary, {"data": summary["data"]["fingerprint"]}, _lead(verdict), tags, [], failed=False)
+    summary = replace(summary.with_run_fields("mlflow_run_id", ids), mlflow_run_id=parent.info.run_id)
+    describe(client, parent, summary.headline)
+    _upload(client, parent, {**files, SUMMARY: summary.to_json()})
+    _update(client, parent, sweep_entry(summary), summary.data)
+    return summary
 
 
-def key_for(name: str) -> str:
-    """MLflow refuses `@`, and on Windows `:`."""
-    return re.sub(r"[^\w./ -]", "_", name.replace("@", "_at_"))
-
-
-def _search(client: MlflowClient, experiment: str, study: Study, condition: str = "") -> Iterator[Run]:
+def _search(client: MlflowClient, experiment: str, study: str, condition: str = "") -> Iterator[Run]:
     token = None
     while True:
-        page = client.search_runs([experiment], f"tags.`{_STUDY}` = '{study.id}'{condition}", page_token=token)
+        page = client.search_runs([experiment], f"tags.`{_STUDY}` = '{study}'{condition}", page_token=token)
         yield from page
         if not (token := page.token):
             return
@@ -127,7 +100,7 @@ def _supersede(client: MlflowClient, run: Run) -> None:
     withdraw_model(client, run)
     client.log_batch(
         run.info.run_id,
-        metrics=[Metric(name, math.nan, now, step) for name in _LEAD if name in run.data.metrics],
+        metrics=[Metric(name, math.nan, now, step) for name in LEAD if name in run.data.metrics],
         tags=[RunTag(key, value) for key, value in tags.items()],
     )
 
@@ -138,39 +111,22 @@ def _last_logged(run: Run) -> tuple[int, str]:
     return int(step), mark
 
 
-def _lead(comparison: dict[str, Any]) -> dict[str, Any]:
-    values = comparison.get("difference"), *(comparison.get("interval") or (None, None))
-    return dict(zip(_LEAD, values, strict=True))
-
-
-def _curves(review: Review, name: str) -> list[tuple[str, float, int]]:
-    if "curves" not in review.tables:
-        return []
-    curve = review.tables["curves"].query("run == @name").dropna()
-    return [
-        (f"valid_{key}", value, int(step))
-        for key in ("metric", "loss")
-        for value, step in zip(curve[key], curve["round"], strict=True)
-    ]
-
-
-def _update(
-    client: MlflowClient, run: Run, summary: dict[str, Any], params: dict[str, Any], metrics: dict[str, Any],
-    tags: dict[str, str], curves: list[tuple[str, float, int]], failed: bool,
-) -> None:  # fmt: skip
+def _update(client: MlflowClient, run: Run, entry: Entry, data: DataFacts) -> None:
     """The mark of completion goes last. A run shows a metric's highest step, so each rescoring takes the next."""
-    values = {key_for(name): value for name, value in metrics.items() if value is not None}
-    tags = tags | {_METRICS: ",".join(values)}
+    values = {key_for(name): value for name, value in entry.metrics.items() if value is not None}
+    tags = entry.tags | {_METRICS: ",".join(values)}
     mark, run_id, (step, logged) = digest(values, tags), run.info.run_id, _last_logged(run)
     if logged == mark and run.data.tags.get("role") == tags.get("role"):
         return
     # A metric cannot be deleted, so one that this review lacks becomes NaN.
-    ours = {*_LEAD, *run.data.tags.get(_METRICS, "").split(",")} & set(run.data.metrics)
+    ours = {*LEAD, *run.data.tags.get(_METRICS, "").split(",")} & set(run.data.metrics)
     points = [(name, value, step + 1) for name, value in (dict.fromkeys(ours, math.nan) | values).items()]
-    points += [] if "valid_loss" in run.data.metrics else curves
+    points += [] if "valid_loss" in run.data.metrics else entry.curves
     now = int(time.time() * 1000)
     news = [
-        Param(key_for(key), str(value)[:6000]) for key, value in params.items() if key_for(key) not in run.data.params
+        Param(key_for(key), str(value)[:6000])
+        for key, value in entry.params.items()
+        if key_for(key) not in run.data.params
     ]
     client.log_batch(
         run_id,
@@ -179,18 +135,10 @@ def _update(
         tags=[RunTag(key, value[:5000]) for key, value in tags.items()],
     )
     if not logged:
-        data = summary["data"]
-        name, profile = (
-            Path(data["source"] or "built-in").name or "data",
-            {"num_rows": data["rows"], "queries": data["queries"]},
-        )
+        source, profile = data.source or "built-in", json.dumps({"num_rows": data.rows, "queries": data.queries})
         dataset = Dataset(
-            name,
-            data["fingerprint"],
-            "local",
-            json.dumps({"uri": data["source"] or "built-in"}),
-            profile=json.dumps(profile),
+            Path(source).name or "data", data.fingerprint, "local", json.dumps({"uri": source}), profile=profile
         )
         client.log_inputs(run_id, [DatasetInput(dataset, [InputTag("mlflow.data.context", "evaluation")])])
-    client.set_terminated(run_id, "FAILED" if failed else "FINISHED")
+    client.set_terminated(run_id, "FAILED" if entry.failed else "FINISHED")
     client.set_tag(run_id, _LOGGED, f"{step + 1}:{mark}")

@@ -10,13 +10,13 @@ from harness.config import TrackingConfig
 from harness.errors import ConfigError
 from harness.files import staged
 from harness.tracking import switched
-from harness.tracking.location import artifact_folder, sqlite_file, sqlite_uri, tracking_uri
+from harness.tracking.location import artifact_folder, sqlite_file, sqlite_uri
 from harness.tracking.moving import follow_move
 
 
 def connect(config: TrackingConfig) -> tuple[MlflowClient, str]:
-    """A client and the experiment's id."""
-    uri = tracking_uri(config)
+    """A client and the experiment's id. `config.uri` is the whole address."""
+    uri = str(config.uri)
     if (file := sqlite_file(uri)) is not None:
         _create_once(file)
         follow_move(file, artifact_folder(file))

@@ -1,0 +1,79 @@
+"""Whether a run has learned who gets judged rather than what is relevant.
+
+Judged-irrelevant documents came from the pool's top, so any good ranker likes them somewhat. The yardstick is
+therefore the relevance model, which learns from judged documents alone.
+"""
+
+import numpy as np
+
+from harness.arrays import Array
+from harness.audits.finding import EVERY_ROW_JUDGED, Finding, audit
+from harness.comparison.contest import Contest
+from harness.errors import count
+from harness.metrics.definitions import separation
+from harness.metrics.paired import standard_errors
+from harness.metrics.ranking import Ranking, rank
+from harness.records.summary import Interval, Number, record
+
+MIN_ODDS_RATIO = 2.0
+_MIN_AUC, _MIN_EXCESS = 0.6, 0.03  # near the ends of the scale, a doubling of the odds changes little
+
+
+@record
+class Preference:
+    """For a document that was judged irrelevant over one that was not judged."""
+
+    auc: float
+    excess: Number  # over the relevance model's
+    interval: Interval
+    top_shared_with_incumbent: Number
+
+    def is_undue(self) -> bool:
+        if not (self.excess and (self.interval[0] or 0) > 0 and self.auc > _MIN_AUC and self.excess > _MIN_EXCESS):
+            return False
+        neutral = self.auc - self.excess
+        return self.auc * (1 - neutral) >= MIN_ODDS_RATIO * neutral * (1 - self.auc)
+
+
+@audit
+def imitation(contest: Contest) -> Finding:
+    evaluator, collection = contest.evaluator, contest.evaluator.collection
+    if not evaluator.has_unjudged:
+        return Finding.not_assessable(EVERY_ROW_JUDGED)
+    names = [name for name, (run, *_) in evaluator.seeds.items() if run.record.kind != "baseline"]
+    names = [name for name in names if name not in evaluator.config.judge.contributors]
+    if evaluator.model is None or not names:
+        return Finding.not_assessable("It needs a challenger, and documents that were judged irrelevant.")
+    irrelevant, signal_score = collection.grades.labels == 0, evaluator.model.signal_score
+
+    def preference(ranking: Ranking) -> Array:
+        return separation(ranking, irrelevant, collection.unjudged)
+
+    def by_the_model(ranking: Ranking) -> Ranking:
+        reordered = rank(signal_score[ranking.rows], ranking.offsets)
+        return reordered._replace(rows=ranking.rows[reordered.rows])
+
+    own = np.column_stack([preference(run.tied) for run in evaluator.runs])
+    neutral = np.column_stack([preference(by_the_model(run.tied)) for run in evaluator.runs])
+    aucs = np.nan_to_num(standard_errors(own)[0])
+    incumbent = next((run for run in evaluator.runs if run.record.is_incumbent), evaluator.seeds[contest.baseline][0])
+    in_its_top = evaluator.discounts(incumbent.tied) > 0
+    evidence = {
+        name: Preference(
+            auc=float(evaluator.mean_of(name, aucs)),
+            excess=excess.mean,
+            interval=excess.interval,
+            top_shared_with_incumbent=in_its_top[evaluator.seeds[name][0].tied.top(evaluator.depth).rows].mean(),
+        )
+        for name, excess in evaluator.average(own - neutral, names).items()
+    }
+    flagged = {name: found for name, found in evidence.items() if found.is_undue()}
+    if not flagged:
+        return Finding.clear("No run favours judged-irrelevant over unjudged documents unduly.", evidence)
+    excess, auc = max((found.excess or 0, found.auc) for found in flagged.values())
+    message = (
+        f"In {count(len(flagged), 'run')}, a document judged irrelevant outranks an unjudged one up to "
+        f"{auc:.0%} of the time; by relevance alone it would {auc - excess:.0%} of the time."
+    )
+    action = "Do not train on unjudged rows as plain negatives; compare with the other values of `unjudged`."
+    return Finding.about(contest, list(flagged), message, evidence, action)

@@ -1,0 +1,32 @@
+"""Whether the test part is new to the models, and whether any of them was told the label."""
+
+from harness.audits.finding import Finding, audit
+from harness.comparison.contest import Contest
+from harness.data.feature_leaks import FeatureLeak, describe_leaks
+from harness.data.leakage import SplitLeak, find_split_leaks
+from harness.records.summary import record
+
+
+@record
+class Leaks:
+    features: tuple[FeatureLeak, ...]
+    split: tuple[SplitLeak, ...]
+    voids_verdict: bool
+
+
+@audit
+def leakage(contest: Contest) -> Finding:
+    evaluator = contest.evaluator
+    if not (evaluator.trained and evaluator.split):
+        return Finding.not_assessable("No run was trained here, so there is no split to look at.")
+    in_split = find_split_leaks(evaluator.data, evaluator.split)
+    used = {name: evaluator.leaks[name] for run in evaluator.trained for name in evaluator.leaky_features(run)}
+    if not (in_split or used):
+        return Finding.clear("No related queries lie on both sides of the split, and no feature knows the label.")
+    texts = [describe_leaks(list(used.values()))] if used else []
+    texts += [(leak.message, leak.cure) for leak in in_split]
+    message, action = (" ".join(dict.fromkeys(column)) for column in zip(*texts, strict=True))
+    voids = any(leak.fatal for leak in in_split) or bool(evaluator.leaky_features(contest.baseline))
+    evidence = Leaks(features=tuple(used.values()), split=tuple(in_split), voids_verdict=voids)
+    concerned = [name for name in evaluator.trained if in_split or evaluator.leaky_features(name)]
+    return Finding("raised", message, evidence, concerned, "high", action, voids_verdict=voids)

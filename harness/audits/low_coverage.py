@@ -1,0 +1,57 @@
+"""How much of each run's top is judged."""
+
+import numpy as np
+
+from harness.arrays import places
+from harness.audits.finding import EVERY_ROW_JUDGED, Finding, audit
+from harness.comparison.contest import Contest
+from harness.comparison.evaluator import Evaluator
+from harness.errors import count
+from harness.metrics.metric import Metric
+from harness.records.summary import Interval, Number, record
+
+MIN_COVERAGE = 0.8
+_DEEPEST_SHOWN = 100
+
+
+@record
+class Coverage:
+    judged: Number
+    interval: Interval
+    by_rank: tuple[float, ...]
+
+
+@audit
+def low_coverage(contest: Contest) -> Finding:
+    evaluator, depth = contest.evaluator, contest.evaluator.depth
+    if not evaluator.has_unjudged:
+        return Finding.not_assessable(EVERY_ROW_JUDGED)
+    judged = evaluator.measured("plain", Metric("judged", depth)).values
+    returned = np.column_stack([run.ranking.sizes > 0 for run in evaluator.runs])
+    shares = evaluator.average(np.where(returned, judged, np.nan), evaluator.configurations)
+    evidence = {
+        name: Coverage(judged=s.mean, interval=(max(s.low, 0), min(s.high, 1)), by_rank=_by_rank(evaluator, name))
+        for name, s in shares.items()
+    }
+    low = [name for name, share in shares.items() if share.mean < MIN_COVERAGE]
+    least = np.nanmin([share.mean for share in shares.values()])
+    if not low:
+        return Finding.clear(f"At least {least:.0%} of every run's top {depth} is judged.", evidence)
+    message = (
+        f"In {count(len(low), 'run')}, less than {MIN_COVERAGE:.0%} of the top {depth} is judged: "
+        f"as little as {least:.0%}, against {shares[contest.baseline].mean:.0%} for the baseline."
+    )
+    action = "Have `to_judge.csv` filled in, then pass it to `report` as `judgments=`."
+    return Finding.about(contest, low, message, evidence, action)
+
+
+def _by_rank(evaluator: Evaluator, name: str) -> tuple[float, ...]:
+    """The judged share at each rank, to twice the cutoff; tied places share their mean."""
+    depth = min(2 * evaluator.depth, _DEEPEST_SHOWN)
+    judged, seen = np.zeros((2, depth))
+    for run in evaluator.seeds[name]:
+        top = run.ranking.top(depth)
+        place = places(top.offsets)
+        judged += np.bincount(place, top.share(evaluator.collection.grades.judged[top.rows]), depth)[:depth]
+        seen += np.bincount(place, minlength=depth)[:depth]
+    return tuple(judged[seen > 0] / seen[seen > 0])

@@ -1,0 +1,64 @@
+"""Judgments that were added after the data was read, each with its source."""
+
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from harness.arrays import Array
+from harness.data.hashing import pair_keys
+from harness.data.ranking_data import RankingData, no_judgments
+from harness.errors import count
+
+# With fewer judgments drawn at random, the range of assumptions says more about unjudged documents than they do.
+MIN_RANDOM_JUDGMENTS = 30
+
+CORRECTION = "correction"  # of a pair that the data had judged already
+CHOSEN = "chosen"  # by the user, or by a list to judge for being worth the most
+DRAWN = "drawn"  # at random, by a list to judge
+
+
+def _empty() -> pd.DataFrame:
+    return no_judgments().assign(source=pd.Series(dtype="str"), probability=pd.Series(dtype=float))
+
+
+@dataclass(frozen=True, eq=False)
+class Judgments:
+    """A row a pair: `query`, `doc`, `label`, `source`, and the `probability` of being listed where that is known."""
+
+    table: pd.DataFrame = field(default_factory=_empty)
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    @classmethod
+    def of(cls, labelled: pd.DataFrame, is_new: Array, probability: Array) -> Self:
+        source = np.where(is_new, np.where(probability < 1, DRAWN, CHOSEN), CORRECTION)
+        table = labelled[["query", "doc", "label"]].assign(source=source, probability=probability)
+        return cls(table.reset_index(drop=True))
+
+    @property
+    def calibrate(self) -> bool:
+        """Whether they measure what lies outside the pool, so that it need not be assumed."""
+        return bool((self.table["source"] == DRAWN).sum() >= MIN_RANDOM_JUDGMENTS)
+
+    def new_rows(self, data: RankingData) -> Array:
+        """A mask of the data's rows that were first judged here."""
+        return np.isin(pair_keys(data.rows), pair_keys(self.table[self.table["source"] != CORRECTION]))
+
+    def applied_to(self, data: RankingData) -> RankingData:
+        """The data with these labels."""
+        if not len(self):
+            return data
+        place = pd.Index(pair_keys(self.table)).get_indexer(pair_keys(data.rows))
+        rows = data.rows.assign(label=np.where(place >= 0, self.table["label"].to_numpy()[place], data.labels))
+        unmatched = self.table.drop(index=place[place >= 0])[["query", "doc", "label"]]
+        outside = unmatched.set_index(["query", "doc"]).combine_first(data.outside.set_index(["query", "doc"]))
+        note = f"{count(len(self), 'judgment')} added after training; {len(unmatched):,} of them match no candidate."
+        scale = data.schema.scale
+        if scale.only_positives and self.calibrate:
+            scale = replace(scale, only_positives=False)
+            note += " Those drawn at random show what the unmarked rows are like, so these are now estimated."
+        schema = replace(data.schema, scale=scale, notes=(*data.schema.notes, note))
+        return RankingData(data.features, rows, schema, outside.reset_index())

@@ -1,0 +1,50 @@
+"""Logistic regression with a random intercept for each query, by penalised likelihood (Breslow and Clayton, 1993)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit
+
+from harness.arrays import Array
+
+_SPREADS = (0.1, 4.0)  # bounds on the intercepts' deviation: from queries all alike to odds that differ 50-fold
+_MAX_STEPS = 50
+_CONVERGED = 3e-3  # a step in log-odds that moves no probability by more than 0.001
+
+
+@dataclass(frozen=True)
+class MixedLogit:
+    slopes: Array
+    covariance: Array
+    intercepts: Array
+
+
+def fit_mixed_logit(inputs: Array, outcomes: Array, queries: Array, query_count: int, prior: Array) -> MixedLogit:
+    """Newton's method; `prior` is the deviation of each slope's normal prior.
+
+    The intercepts are eliminated from each solve by a Schur complement, and their spread is estimated along the way.
+    """
+    slopes, intercepts, spread, precision = np.zeros(len(prior)), np.zeros(query_count), 1.0, prior**-2.0
+    for _ in range(_MAX_STEPS):
+        chance = expit(inputs @ slopes + intercepts[queries])
+        residual, variance = outcomes - chance, chance * (1 - chance)
+        weighted = inputs * variance[:, None]
+
+        intercept_hessian = np.bincount(queries, variance, query_count) + spread**-2
+        intercept_gradient = np.bincount(queries, residual, query_count) - intercepts / spread**2
+        cross_hessian = np.array([np.bincount(queries, column, query_count) for column in weighted.T])
+        hessian = inputs.T @ weighted + np.diag(precision) - (cross_hessian / intercept_hessian) @ cross_hessian.T
+        gradient = residual @ inputs - precision * slopes - cross_hessian @ (intercept_gradient / intercept_hessian)
+
+        slope_step = np.linalg.solve(hessian, gradient)
+        intercept_step = (intercept_gradient - slope_step @ cross_hessian) / intercept_hessian
+        largest = max(np.abs(slope_step).max(), np.abs(intercept_step).max())
+        damping = max(largest, 1)  # a longer step in log-odds may overshoot
+        slopes, intercepts = slopes + slope_step / damping, intercepts + intercept_step / damping
+
+        # The intercepts' sum of squares over their degrees of freedom, with one imagined query of deviation 1.
+        freedom = np.sum(1 - 1 / (intercept_hessian * spread**2))
+        spread = float(np.clip(np.sqrt((intercepts @ intercepts + 1) / (freedom + 1)), *_SPREADS))
+        if largest < _CONVERGED:
+            break
+    return MixedLogit(slopes, np.linalg.inv(hessian), intercepts)

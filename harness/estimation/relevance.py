@@ -1,0 +1,165 @@
+"""The relevance model: a distribution over grades for each unjudged document.
+
+It is a continuation-ratio model: a document climbs the grades one step at a time. One logistic model gives its chance
+of the first step, and a second its chance of each later one, since queries with many relevant documents need not
+have highly relevant ones. docs/methods.md has the formulas.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from harness.arrays import Array
+from harness.estimation.mixed_logit import MixedLogit, fit_mixed_logit
+from harness.estimation.signals import Signals
+from harness.jit import kernel
+from harness.metrics.collection import Collection
+
+_MAX_FITTED = 100_000  # judgments; a handful of slopes gain nothing from more
+_MAX_LEVELS = 8  # labels with more values are binned
+_LEVEL_DECAY = 0.6  # each bin leaves this share of the positives to those above, as the top grades matter most
+_MAX_LOGIT = 30.0  # keeps the odds finite
+
+# Deviations of the normal priors, in log-odds.
+_INTERCEPT_PRIOR = 10.0  # as good as none
+_STEP_PRIOR = 2.0  # the chance of a later step lies between about 2% and 98%
+_LATER_SHRINKAGE = 2  # few documents reach the later steps, so their slopes are held twice as tightly
+_LEVEL_OUTSIDE_PRIOR = 1.5  # the odds outside the pool may well be a quarter, or four times, what the pool suggests
+_SLOPE_OUTSIDE_SHRINKAGE = 3  # a signal's slope changes outside the pool by less than the slope itself
+_OWN_FINDS_PRIOR = 0.5  # a run's top rank may tell a little more than the signals do
+
+
+class Assumption(NamedTuple):
+    """How unjudged documents might differ from what the model expects of them."""
+
+    odds: float = 1.0  # multiplies their odds of each step up the grades
+    trust: float = 1.0  # the share of the model's distinctions among them that is real
+
+
+AS_MODELLED = Assumption()
+
+
+@dataclass(frozen=True, eq=False)
+class RelevanceModel:
+    collection: Collection
+    unjudged: Array  # the documents that it estimates
+    inputs: Array  # theirs
+    first: MixedLogit
+    later: MixedLogit  # its slopes start with a threshold for each later step
+    grades: Array  # the grade that each level stands for
+    signal_score: Array  # of every document, from the signals alone
+    calibrated: bool  # by judgments drawn at random from outside the pool
+
+    def chances(self) -> Array:
+        """P(level), with a row for each unjudged document."""
+        first, later, steps = self._odds_against(self.first.slopes, self.later.slopes, trust=1.0)
+        reaches = np.cumprod(1 / (1 + np.vstack((first, steps[:, None] * later))), axis=0)
+        return np.asarray(-np.diff(reaches, axis=0, prepend=1, append=0).T)
+
+    def draws(self, assumptions: Sequence[Assumption], count: int) -> Iterator[list[Array]]:
+        """`count` times, a complete label set for each assumption. All of them meet the same random numbers."""
+        random = np.random.default_rng(0)
+        offsets, strata = random.random(len(self.unjudged)), random.permutation(count) / count
+        slopes = [fit.slopes + _antithetic_draws(fit.covariance, count, random) for fit in (self.first, self.later)]
+        for first, later, stratum in zip(*slopes, strata, strict=True):
+            quantiles = offsets + stratum  # over the draws, each document covers its distribution evenly
+            quantiles -= quantiles >= 1
+            against = {trust: self._odds_against(first, later, trust) for trust in {a.trust for a in assumptions}}
+            label_sets = [self.collection.grades.labels.copy() for _ in assumptions]
+            for labels, assumption in zip(label_sets, assumptions, strict=True):
+                _climb(*against[assumption.trust], assumption.odds, quantiles, self.grades, self.unjudged, labels)
+            yield label_sets
+
+    def _odds_against(self, first: Array, later: Array, trust: float) -> tuple[Array, Array, Array]:
+        """Each document's odds against the first step and against later ones, and each later step's factor."""
+        query, steps = self.collection.owner[self.unjudged], len(self.grades) - 2
+
+        def against(fit: MixedLogit, slopes: Array) -> Array:
+            logits = self.inputs @ slopes + fit.intercepts[query]
+            if trust != 1:
+                query_mean = (np.bincount(query, logits) / np.maximum(np.bincount(query), 1))[query]
+                logits = query_mean + trust * (logits - query_mean)
+            return np.asarray(np.exp(-logits.clip(-_MAX_LOGIT, _MAX_LOGIT)))
+
+        return against(self.first, first), against(self.later, later[steps:]), np.exp(-later[:steps])
+
+
+def fit_relevance(
+    collection: Collection, signals: Signals, discounts: Sequence[Array], judged_later: Array | None
+) -> RelevanceModel:
+    """`discounts` is how much each of the leading runs counts on each document.
+
+    `judged_later` is a mask of the documents judged after the first pool, if enough of them were drawn at random.
+    They get terms of their own, so that they, and not the pool, decide the level outside it, how far the signals
+    hold there, and whether a run's own finds are any good.
+    """
+    judged, unjudged = collection.grades.judged[signals.rows], collection.unjudged[signals.rows]
+    fitted = np.flatnonzero(judged)
+    fitted = fitted[:: len(fitted) // _MAX_FITTED + 1]
+    grades, levels = _levels(collection.grades.labels, signals.rows[fitted])
+    query, queries = collection.owner[signals.rows[fitted]], len(collection.queries)
+
+    def design(columns: Array, prior: Array) -> tuple[Array, Array]:
+        inputs, priors = [columns - columns[fitted].mean(axis=0), np.ones(len(columns))], [*prior, _INTERCEPT_PRIOR]
+        if judged_later is not None:
+            outside = unjudged | judged_later[signals.rows]
+            extra = np.column_stack((columns, *(discount[signals.rows] for discount in discounts)))
+            inputs += [(extra - extra[outside & judged].mean(axis=0)) * outside[:, None], outside]
+            priors += [*(prior / _SLOPE_OUTSIDE_SHRINKAGE), *[_OWN_FINDS_PRIOR] * len(discounts), _LEVEL_OUTSIDE_PRIOR]
+        return np.column_stack(inputs), np.array(priors)
+
+    inputs, prior = design(signals.columns, signals.prior)
+    first = fit_mixed_logit(inputs[fitted], levels > 0, query, queries, prior)
+    if signals.has_incumbent and first.slopes[0] < 0:  # it would make the deepest documents the most relevant
+        inputs, prior = design(signals.columns[:, 1:], signals.prior[1:])
+        first = fit_mixed_logit(inputs[fitted], levels > 0, query, queries, prior)
+
+    # A row for each later step that a document attempted, which is each step from a level that it reached.
+    steps = len(grades) - 2
+    document, step = np.nonzero(levels[:, None] > np.arange(steps))
+    attempts = np.hstack((np.eye(steps)[step], inputs[fitted[document]]))
+    later_prior = np.append(np.full(steps, _STEP_PRIOR), prior.clip(max=_STEP_PRIOR) / _LATER_SHRINKAGE)
+    later = fit_mixed_logit(attempts, levels[document] > step + 1, query[document], queries, later_prior)
+
+    signal_score = np.zeros(len(collection))
+    signal_score[signals.rows] = signals.columns[:, int(signals.has_incumbent) :].sum(axis=1)
+    return RelevanceModel(
+        collection, signals.rows[unjudged], inputs[unjudged], first, later, grades, signal_score,
+        calibrated=judged_later is not None,
+    )  # fmt: skip
+
+
+def _levels(labels: Array, fitted: Array) -> tuple[Array, Array]:
+    """The mean label of each of a few levels, and the level of each fitted document. 0 is a level of its own."""
+    positive = labels[labels > 0]
+    edges = np.unique(positive)
+    if len(edges) >= _MAX_LEVELS:
+        edges = np.unique(np.quantile(positive, 1 - _LEVEL_DECAY ** np.arange(_MAX_LEVELS - 1), method="lower"))
+    levels = np.searchsorted(edges, positive, side="right")
+    grades = np.bincount(levels, positive) / np.maximum(np.bincount(levels), 1)
+    return grades, np.searchsorted(edges, labels[fitted], side="right")
+
+
+def _antithetic_draws(covariance: Array, count: int, random: np.random.Generator) -> Array:
+    """Normal draws in opposite pairs. They are orthogonalised, so that even a few have nearly the right covariance."""
+    left, _, right = np.linalg.svd(random.standard_normal((count // 2, len(covariance))), full_matrices=False)
+    values, vectors = np.linalg.eigh(covariance)
+    root = (vectors * np.sqrt(values.clip(0))).T
+    half = np.sqrt(max(count // 2, len(covariance))) * left @ right @ root
+    return np.vstack((half, -half))
+
+
+@kernel
+def _climb(
+    first: Array, later: Array, steps: Array, odds: float, quantiles: Array, grades: Array, rows: Array, labels: Array
+) -> None:
+    """Give each document the highest grade that it reaches with a chance above its quantile."""
+    for document in range(len(rows)):
+        against_reaching = 1 + first[document] / odds  # one over the chance
+        level = int(quantiles[document] * against_reaching < 1)
+        for step in range(len(steps)):
+            against_reaching *= 1 + steps[step] * later[document] / odds
+            level += quantiles[document] * against_reaching < 1
+        labels[rows[document]] = grades[level]

@@ -1,0 +1,75 @@
+"""A round of judging: what comes back is read, checked, and matched with the lists that were handed out."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from harness.config import Columns, DataConfig
+from harness.data.columns import find
+from harness.data.formats.text import located
+from harness.data.formats.values import as_text
+from harness.data.hashing import pair_keys
+from harness.data.judgments import CORRECTION, Judgments
+from harness.data.labels import collapse, no_match
+from harness.data.ranking_data import RankingData
+from harness.data.reading import Given, name_of, read_votes, table_of
+from harness.data.scale import onto_scale
+from harness.errors import DataError
+
+MIN_RETURNED = 0.8  # of a list's random share; with less, who skipped what may not be random
+_FEW_STRANGERS = 10  # a few documents that no run returned are fair; a whole file of them is a mismatch of ids
+
+
+def add_round(
+    data: RankingData, earlier: Judgments, returned: Given, lists: Sequence[pd.DataFrame], config: DataConfig
+) -> Judgments:
+    """The earlier judgments with the returned ones on top. `lists` are those handed out, the oldest first."""
+    data, votes = earlier.applied_to(data), _read(returned, config, lists)
+    _check_ids(name_of(returned), votes, data)
+    votes = votes.assign(label=onto_scale(votes, data.schema.scale, config))
+    old = pd.concat([data.rows, data.outside])[["query", "doc", "label"]].dropna()
+    old = located(old[np.isin(pair_keys(old), pair_keys(votes))], "the earlier judgments", 0)
+    merged = collapse(pd.concat([old, votes], ignore_index=True), config, [])[["query", "doc", "label"]]
+
+    before = earlier.table.set_axis(pair_keys(earlier.table))
+    table = pd.concat([earlier.table[~before.index.isin(pair_keys(merged))], merged], ignore_index=True)
+    keys = pd.Series(pair_keys(table))
+    is_new = ~keys.isin(pair_keys(old)) & ~keys.isin(before.index) | keys.isin(
+        before.index[before["source"] != CORRECTION]
+    )
+    probability = keys.map(before["probability"])
+    for listed in reversed(lists):
+        chances = pd.Series(listed["probability"].to_numpy(), pair_keys(listed))
+        at_random = chances.index[chances < 1]
+        if len(at_random) and at_random.isin(keys).mean() >= MIN_RETURNED:
+            probability = probability.fillna(keys.map(chances))
+    return Judgments.of(table, is_new.to_numpy(), probability.to_numpy(float))
+
+
+def _check_ids(source: str, votes: pd.DataFrame, data: RankingData) -> None:
+    if not len(votes):
+        raise DataError(f"{source} has no label filled in.")
+    matches = np.isin(pair_keys(votes), pair_keys(data.rows)).any()
+    if not matches and (len(votes) >= _FEW_STRANGERS or not votes["query"].isin(data.query_ids).any()):
+        raise no_match(source, votes, "the sweep", data.rows)
+
+
+def _read(returned: Given, config: DataConfig, lists: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """Rows of a list that we handed out are known by their `item`, and others by their ids."""
+    frame = table_of(returned, config)
+    if not all(find(name, list(frame)) for name in config.columns.label or ()):  # the sweep's own, if it is there
+        config = replace(config, columns=replace(config.columns, label=None))
+    item = find("item", list(frame))
+    if not (item and lists and as_text(frame[item]).str.fullmatch(r"j[0-9a-f]{6}-\d+").any()):
+        return read_votes(returned, config, []).rows.dropna(subset="label")
+    votes = read_votes(returned, replace(config, columns=Columns(doc=item, label=config.columns.label)), []).rows
+    items = pd.concat(lists).drop_duplicates("item").set_index("item")
+    if len(strange := votes["doc"][~votes["doc"].isin(items.index)]):
+        raise DataError(
+            f"{name_of(returned)}: the item {strange.iloc[0]} is in no list of this sweep. "
+            "Remove that column to join by ids."
+        )
+    ids = {column: items[column].loc[votes["doc"]].to_numpy() for column in ("query", "doc")}
+    return votes.assign(**ids).dropna(subset="label")

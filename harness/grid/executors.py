@@ -1,0 +1,203 @@
+"""Where cells run. Every executor calls `run_cell`, and turns a lost worker into a failed run."""
+
+import multiprocessing
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from dataclasses import dataclass
+from functools import partial
+from multiprocessing.connection import Connection, wait
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+import psutil
+
+from harness.config import Config
+from harness.credentials import public
+from harness.data.ranking_data import RankingData
+from harness.errors import ConfigError, suggest
+from harness.grid.processes import CONTEXT, starting_workers
+from harness.records.run import RunRecord, ScoredRun
+from harness.training.running import failure, run_cell
+
+_WORKER_BYTES = 500 << 20
+
+
+class Job(NamedTuple):
+    config: Config
+    record: RunRecord
+
+
+class Executor(Protocol):
+    def running(
+        self, jobs: Sequence[Job], data: RankingData, snapshot: Path
+    ) -> AbstractContextManager[Iterator[ScoredRun]]:
+        """Start the jobs on the data, which is stored at `snapshot`. The iterator gives each run as it finishes."""
+
+
+def choose_executor(launcher: str, settings: Mapping[str, Any]) -> Executor:
+    """From `hydra/launcher` and the keys under `hydra.launcher`."""
+    keys = {"local": ("cores",), "dask": ("address", "threads"), "basic": ()}
+    if launcher not in keys:
+        raise ConfigError(f"Unknown hydra/launcher {launcher!r}. {suggest(launcher, keys)}")
+    for key, value in settings.items():
+        if key not in keys[launcher]:
+            raise ConfigError(f"Unknown key hydra.launcher.{key}. {suggest(key, keys[launcher])}")
+        if key != "address" and value is not None and not (isinstance(value, int) and value > 0):
+            raise ConfigError(f"hydra.launcher.{key}={value} must be a whole number above 0.")
+    if launcher != "dask":
+        return LocalProcesses(**settings) if launcher == "local" else Inline()
+    if not settings.get("address"):
+        raise ConfigError("hydra/launcher=dask needs the scheduler: add hydra.launcher.address=tcp://HOST:8786")
+    return DaskCluster(**settings)
+
+
+def available_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Inline:
+    """In this process, for a launcher that has already decided where a cell runs."""
+
+    def running(
+        self, jobs: Sequence[Job], data: RankingData, snapshot: Path
+    ) -> AbstractContextManager[Iterator[ScoredRun]]:
+        threads = int(os.environ.get("OMP_NUM_THREADS", 0)) or available_cores()
+        return nullcontext(run_cell(*job, data, threads) for job in jobs)
+
+
+@dataclass(frozen=True)
+class LocalProcesses:
+    """Cells side by side on the memory-mapped snapshot, which is faster than threads within a cell."""
+
+    cores: int | None = None
+
+    @contextmanager
+    def running(self, jobs: Sequence[Job], data: RankingData, snapshot: Path) -> Iterator[Iterator[ScoredRun]]:
+        cores = self.cores or available_cores()
+        fits = psutil.virtual_memory().available // (data.features.nbytes + _WORKER_BYTES)
+        count = min(cores, len(jobs), max(fits, 1))
+        waiting, workers = deque(jobs), dict[Any, _Worker]()
+
+        def hire() -> None:
+            worker = _Worker(snapshot.absolute(), cores // count)
+            workers[worker.pipe] = worker
+            worker.assign(waiting.popleft())
+
+        def outputs() -> Iterator[ScoredRun]:
+            while workers:
+                for worker in [workers[pipe] for pipe in wait(list(workers))]:
+                    output = worker.collect()
+                    if waiting and worker.process.is_alive():
+                        worker.assign(waiting.popleft())
+                    else:
+                        workers.pop(worker.pipe).stop()
+                        if waiting:
+                            hire()
+                    yield output
+
+        try:
+            for _ in range(count):
+                hire()
+            yield outputs()
+        finally:
+            for worker in workers.values():
+                worker.stop()
+
+
+class _Worker:
+    """One process with one job at a time, so that a death is pinned on the right cell."""
+
+    def __init__(self, snapshot: Path, threads: int) -> None:
+        self.pipe, theirs = CONTEXT.Pipe()
+        self.process = CONTEXT.Process(target=_serve, args=(theirs, snapshot, threads), daemon=True)
+        with starting_workers():
+            self.process.start()
+        theirs.close()
+
+    def assign(self, job: Job) -> None:
+        self.job = job
+        try:
+            self.pipe.send(job)
+        except ConnectionError:  # it died while idle; `collect` reports that
+            self.process.kill()
+
+    def collect(self) -> ScoredRun:
+        try:
+            output: ScoredRun = self.pipe.recv()
+        except (EOFError, OSError):
+            self.process.join()
+            return failure(self.job.record, f"The worker died (exit code {self.process.exitcode}); was memory short?")
+        return output
+
+    def stop(self) -> None:
+        self.process.kill()
+        self.process.join()
+        self.pipe.close()
+
+
+def _serve(pipe: Connection, snapshot: Path, threads: int) -> None:
+    threading.Thread(target=_follow_parent, daemon=True).start()
+    data = RankingData.open(snapshot)
+    while True:
+        job: Job = pipe.recv()
+        pipe.send(run_cell(job.config, job.record, data, threads))
+
+
+def _follow_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
+
+
+@dataclass(frozen=True)
+class DaskCluster:
+    """An existing cluster. Its workers need the same packages, and no shared disk."""
+
+    address: str
+    threads: int = 1
+
+    @contextmanager
+    def running(self, jobs: Sequence[Job], data: RankingData, snapshot: Path) -> Iterator[Iterator[ScoredRun]]:
+        try:
+            import distributed
+        except ImportError:
+            raise ConfigError("hydra/launcher=dask needs Dask. Install this package's `dask` extra.") from None
+        # Only a WebSocket takes a login. Over TCP it would be looked up as part of the host's name.
+        address = self.address if self.address.startswith(("ws://", "wss://")) else public(self.address)
+        try:
+            client = distributed.Client(address, timeout=10, set_as_default=False)
+            client.wait_for_workers(1, timeout=60)
+        except (OSError, ValueError) as error:
+            raise ConfigError(
+                f"No Dask workers answer at {public(address)} ({error}). Check hydra.launcher.address."
+            ) from None
+        with client:
+            yield _gather(client, self._submit(client, jobs, data), partial(self._submit, client, data=data))
+
+    def _submit(self, client: Any, jobs: Sequence[Job], data: RankingData) -> dict[Any, Job]:
+        (shared,) = client.scatter([data], broadcast=True, hash=False, direct=False, timeout=30)
+        return {client.submit(run_cell, *job, shared, self.threads, pure=False): job for job in jobs}
+
+
+def _gather(client: Any, futures: dict[Any, Job], submit: Callable[[list[Job]], dict[Any, Job]]) -> Iterator[ScoredRun]:
+    """Dask retries a cell whose worker died. But if the last copy of the data died too, we must send it again."""
+    from distributed import as_completed
+
+    for attempts_left in (2, 1, 0):
+        lost = []
+        for future in as_completed(list(futures), loop=client.loop):
+            job = futures.pop(future)
+            if future.status == "finished":
+                yield future.result()
+            elif future.status == "error":
+                yield failure(job.record, f"The cluster lost this cell: {future.exception()!r}")
+            else:
+                lost.append(job)
+        with suppress(OSError):  # no worker is left
+            futures = submit(lost) if lost and attempts_left else {}
+        if not futures:
+            yield from (failure(job.record, "The cluster lost its workers.") for job in lost)
+            return

@@ -1,0 +1,118 @@
+"""The held-out queries and every known document of theirs, on which all runs are measured."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from harness.arrays import Array, offsets_of, owners, spread, totals
+from harness.config import Conventions
+from harness.data.ranking_data import RankingData
+from harness.data.splits import related_queries
+from harness.metrics.grades import Grades
+from harness.metrics.metric import tie_priority
+from harness.metrics.ranking import Ranking, rank_some
+
+
+@dataclass(frozen=True, eq=False)
+class Collection:
+    """A query's candidates come first, then its judged documents that were not candidates.
+
+    Hidden truth is not here, so that no estimate can reach it.
+    """
+
+    data: RankingData
+    conventions: Conventions
+    queries: Array  # their numbers in the data
+    offsets: Array
+    source: Array  # each document's row in the data, continuing into the rows of `data.outside`
+
+    @classmethod
+    def of(cls, data: RankingData, queries: Array, conventions: Conventions) -> "Collection":
+        outside = pd.Index(data.query_ids).get_indexer(data.outside["query"])
+        owner = np.concatenate((owners(data.offsets), outside))
+        source = np.flatnonzero(queries[owner] & (owner >= 0))
+        source = source[np.argsort(owner[source], kind="stable")]
+        sizes = np.bincount(owner[source], minlength=len(queries))[queries]
+        return cls(data, conventions, np.flatnonzero(queries), offsets_of(sizes), source)
+
+    def __len__(self) -> int:
+        return len(self.source)
+
+    def column(self, name: str) -> Array:
+        """A numeric column for each document; NaN where one outside the candidates has none."""
+        beyond = self.data.outside.get(name, np.full(len(self.data.outside), np.nan))
+        return np.asarray(np.concatenate((self.data.column(name), beyond))[self.source])
+
+    def of_rows(self, mask: Array) -> Array:
+        """A mask over the data's rows, as one over these documents."""
+        return np.asarray(np.append(mask, np.zeros(len(self.data.outside), bool))[self.source])
+
+    @cached_property
+    def grades(self) -> Grades:
+        return self.graded(self.column("label"))
+
+    def graded(self, labels: Array) -> Grades:
+        return Grades(labels, self.offsets, self.conventions, self._junk)
+
+    @cached_property
+    def _junk(self) -> Array | None:
+        return self.column("junk") == 1 if self.data.has("junk") else None
+
+    @cached_property
+    def is_candidate(self) -> Array:
+        return np.asarray(self.source < len(self.data))
+
+    @cached_property
+    def unjudged(self) -> Array:
+        return np.asarray(~self.grades.judged & self.is_candidate)
+
+    @cached_property
+    def owner(self) -> Array:
+        return owners(self.offsets)
+
+    @cached_property
+    def query_ids(self) -> Array:
+        return np.asarray(self.data.query_ids[self.queries])
+
+    @cached_property
+    def units(self) -> Array | None:
+        """A number for each set of related queries, if there are any."""
+        units, distinct = pd.factorize(related_queries(self.data)[self.queries])
+        return units if len(distinct) < len(units) else None
+
+    def total(self, values: Array) -> Array:
+        return totals(values, self.offsets)
+
+    def spread(self, by_query: Array) -> Array:
+        return spread(by_query, self.offsets)
+
+    @cached_property
+    def _place_of(self) -> Array:
+        places = np.full(len(self.data) + len(self.data.outside), -1)
+        places[self.source] = np.arange(len(self))
+        return places
+
+    def rank(self, rows: Array, scores: Array) -> Ranking:
+        """A run's ranking, from its rows of the data in the order of its file. Ties remain."""
+        places = self._place_of[rows]
+        here = places >= 0
+        return rank_some(scores[here], places[here], self.owner[places[here]], len(self.queries))
+
+    def settle_ties(self, ranking: Ranking) -> Ranking:
+        """Apply `eval.ties`, if it is a rule that does not look at grades."""
+        if self.conventions.ties == "input":
+            return ranking._replace(scores=-np.arange(len(ranking.rows), dtype=float))
+        return ranking if self._by_docid is None else ranking.untie(self._by_docid)
+
+    @cached_property
+    def _by_docid(self) -> Array | None:
+        docs = self.data.rows["doc"]
+        return tie_priority(self.conventions, self.source, lambda: docs.iloc[self.source.clip(max=len(docs) - 1)])
+
+    def ranks(self, ranking: Ranking) -> Array:
+        """Each document's rank from 1, the mean among ties; infinite if it was not returned."""
+        ranks = np.full(len(self), np.inf)
+        ranks[ranking.rows] = ranking.ranks()
+        return ranks

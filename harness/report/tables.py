@@ -1,0 +1,65 @@
+"""The tables beside the summary."""
+
+import json
+import re
+from dataclasses import fields
+from typing import Any
+
+import pandas as pd
+
+from harness.records.summary import AgainstBaseline, Comparison, Effect, Segment, Summary
+
+TABLES = ("runs", "effects", "segments", "queries", "curves", "to_judge")
+_FORMULA = re.compile(r"[=+@\t\r]|-(?!\d+$)")
+
+
+def sheets(summary: Summary) -> dict[str, bytes | None]:
+    """CSV files by name. None stands for a table that this review lacks, and an earlier one may have had."""
+    long = summary.tables
+    found = (runs(summary), effects(summary), segments(summary), long.by_query, long.curves, long.to_judge)
+    return {
+        f"{name}.csv": as_sheet(table).encode() if table is not None and len(table) else None
+        for name, table in zip(TABLES, found, strict=True)
+    }
+
+
+def runs(summary: Summary) -> pd.DataFrame:
+    rows = []
+    for run in summary.runs:
+        lead = run.against_baseline or AgainstBaseline()
+        rows.append(
+            {"name": run.name, "kind": run.kind, "status": run.status, **run.axes, **run.metrics, **_flat(lead)}
+            | {"wins": lead.wins, "tied_queries": lead.ties, "losses": lead.losses}
+            | {key: getattr(run, key) for key in ("validation", "seed_spread", "meaning", "seconds", "error")}
+        )
+    return pd.DataFrame(rows).astype({"seed": "Int64"})  # as a float, a long seed would be rounded
+
+
+def effects(summary: Summary) -> pd.DataFrame:
+    return _comparisons(summary.effects, Effect)
+
+
+def segments(summary: Summary) -> pd.DataFrame:
+    return _comparisons(summary.segments, Segment)
+
+
+def as_sheet(table: pd.DataFrame) -> str:
+    """CSV for people: text that a spreadsheet would run as a formula gets a leading apostrophe."""
+
+    def defuse(cell: Any) -> Any:
+        cell = json.dumps(cell) if isinstance(cell, list | dict) else cell
+        return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+
+    text = {name: table[name].map(defuse) for name in table if not pd.api.types.is_numeric_dtype(table[name])}
+    return str(table.assign(**text).to_csv(index=False, float_format="%.6g", lineterminator="\n"))
+
+
+def _comparisons(rows: tuple[Comparison, ...], kind: type[Comparison]) -> pd.DataFrame:
+    own = [field.name for field in fields(kind)][len(fields(Comparison)) :]
+    columns = [*own, *_flat(Comparison())]
+    return pd.DataFrame([{name: getattr(row, name) for name in own} | _flat(row) for row in rows], columns=columns)
+
+
+def _flat(comparison: Comparison) -> dict[str, float | None]:
+    low, high = comparison.interval
+    return {"difference": comparison.difference, "low": low, "high": high, "p_value": comparison.p_value}

@@ -1,0 +1,109 @@
+"""Each run's entry in the summary."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from harness.arrays import Array
+from harness.comparison.contest import Contest
+from harness.comparison.evaluator import Evaluator, RankedRun
+from harness.config import AXES
+from harness.metrics.definitions import calibration_error
+from harness.metrics.metric import Metric
+from harness.metrics.paired import wins_ties_losses
+from harness.objectives.pointwise import Logistic
+from harness.records.run import RunName, RunRecord
+from harness.records.summary import AgainstBaseline, Number, RunSummary, View, view_key
+
+_MAX_FEATURES = 20
+_CURVE_POINTS = 40
+
+
+def describe_run(record: RunRecord, name: RunName, swept: Sequence[str]) -> RunSummary:
+    """What is known of a run without measuring it."""
+    axes = [*(axis for axis in AXES if "." not in axis), *swept]
+    return RunSummary(
+        name=name.run,
+        configuration=name.configuration,
+        kind=record.kind,
+        status=record.status,
+        error=record.error,
+        id=record.id,
+        meaning=record.meaning,
+        seconds=record.seconds,
+        rounds=tuple(record.rounds),
+        settings=record.settings,
+        params=record.params,
+        axes={axis: record.settings.get(axis) for axis in axes},
+        importance=dict(sorted(record.importance.items(), key=lambda item: -item[1])[:_MAX_FEATURES]),
+        stopping_metric=record.config.get("eval", {}).get("metric"),
+    )
+
+
+def measure_runs(contest: Contest, described: Sequence[RunSummary]) -> tuple[RunSummary, ...]:
+    """With their figures, for those that have scores."""
+    evaluator, by_id = contest.evaluator, {run.id: run for run in described}
+    means, estimated = _means(evaluator), evaluator.measured("estimated").means
+    for place, run in enumerate(evaluator.runs):
+        name = run.configuration
+        metrics: dict[str, Number] = {key: values[place] for key, values in means.items()}
+        if run.record.meaning == "probability":
+            metrics["calibration_error"] = _calibration(evaluator, run)
+        seeds = estimated[[other.configuration == name for other in evaluator.runs]]
+        by_id[run.record.id] = replace(
+            by_id[run.record.id],
+            metrics=metrics,
+            leaks=tuple(evaluator.leaky_features(name)),
+            validation=contest.selection_scores[place] if run.valid is not None else None,
+            seed_spread=seeds.std(ddof=1) if len(seeds) > 1 else None,
+            missing_queries=tuple(evaluator.collection.query_ids[evaluator.tested & (run.ranking.sizes == 0)]),
+            against_baseline=against_baseline(contest, name) if name != contest.baseline else None,
+        )
+    return tuple(by_id.values())
+
+
+def average_seeds(runs: Sequence[RunSummary]) -> dict[str, dict[str, Number]]:
+    """Each configuration's metrics."""
+    seeds: dict[str, list[dict[str, Number]]] = {}
+    for run in (run for run in runs if run.status == "ok"):
+        seeds.setdefault(run.configuration, []).append(run.metrics)
+    return {name: pd.DataFrame(metrics, dtype=float).mean().to_dict() for name, metrics in seeds.items()}
+
+
+def against_baseline(contest: Contest, name: str) -> AgainstBaseline:
+    difference = contest.against_baseline[name]
+    wins, ties, losses = wins_ties_losses(difference.by_query)
+    return AgainstBaseline(**difference.as_comparison(), wins=wins, ties=ties, losses=losses)
+
+
+def mean_curves(runs: Sequence[RankedRun]) -> pd.DataFrame | None:
+    """Each trained run's validation curves: the mean over folds, for the rounds that all of them reached."""
+    curves = []
+    for run in runs:
+        if run.trace:
+            by_round = run.trace.curves.groupby("round")
+            curve = by_round[["metric", "loss"]].mean()[by_round.size() == len(run.record.rounds)].reset_index()
+            kept = np.unique(np.linspace(0, len(curve) - 1, _CURVE_POINTS).round().astype(int))
+            curves.append(curve.iloc[kept].assign(run=run.name)[["run", "round", "metric", "loss"]])
+    return pd.concat(curves) if curves else None
+
+
+def _means(evaluator: Evaluator) -> dict[str, Array]:
+    """Every figure that is reported, for each run."""
+    views: list[View] = ["plain", "condensed", "true"] if evaluator.data.has("truth") else ["plain", "condensed"]
+    metrics = [evaluator.metric, Metric("judged", evaluator.depth), *map(Metric.parse, evaluator.config.eval.metrics)]
+    means = {
+        view_key(metric, view): evaluator.measured(view, metric).means
+        for metric in metrics
+        for view in (views[:1] if metric.is_coverage else views)
+    }
+    return means | {view_key(evaluator.metric, "estimated"): evaluator.measured("estimated").means}
+
+
+def _calibration(evaluator: Evaluator, run: RankedRun) -> float:
+    grades, settings = evaluator.collection.grades, run.record.settings
+    judged = run.tied.keep(grades.judged[run.tied.rows])
+    loss = Logistic(settings.get("objective.threshold"), settings.get("objective.mapping")).fitted(grades.values)
+    return calibration_error(judged.scores, loss.targets(grades.labels[judged.rows], np.zeros(len(judged.rows), bool)))

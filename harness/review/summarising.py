@@ -1,0 +1,159 @@
+"""Data, scored runs and settings become the summary. Nothing here touches a disk."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import get_args
+
+import numpy as np
+import pandas as pd
+
+from harness.audits.finding import AUDITS, Finding
+from harness.comparison.contest import Contest
+from harness.comparison.evaluator import Evaluator
+from harness.config import Config
+from harness.data.judgments import Judgments
+from harness.data.ranking_data import RankingData
+from harness.data.splits import split_queries
+from harness.estimation.judging import choose_to_judge
+from harness.metrics.metric import Metric
+from harness.records.run import ScoredRun, library_versions
+from harness.records.study import History
+from harness.records.summary import (
+    AuditResult,
+    Cells,
+    Flag,
+    QueryDifference,
+    Severity,
+    SkippedCell,
+    Summary,
+    Tables,
+    ToJudge,
+)  # fmt: skip
+from harness.review import breakdown
+from harness.review.checks import check_measurable, check_settings
+from harness.review.effects import axis_effects
+from harness.review.facts import count_queries, describe_data
+from harness.review.headline import headline
+from harness.review.naming import check_contributors, choose_baseline, name_runs, not_applicable, swept_axes
+from harness.review.runs import average_seeds, describe_run, mean_curves, measure_runs
+from harness.review.verdict import decide
+
+_WORST_QUERIES = 5
+_RUNNERS_UP = 5
+
+
+def review(
+    data: RankingData,
+    runs: Sequence[ScoredRun],
+    config: Config,
+    judgments: Judgments | None = None,
+    history: History | None = None,
+) -> Summary:
+    """`judgments` are those added since the data was read. Failed runs are listed, and the rest compared."""
+    check_settings(config)
+    judgments, history = judgments or Judgments(), history or History()
+    records, axes = [run.record for run in runs], swept_axes(history.requests)
+    names, contest = name_runs(records, axes), hold_contest(data, runs, config, judgments, axes)
+    labelled = contest.evaluator.data if contest else judgments.applied_to(data)
+    split = split_queries(data, config.split).description if data.has_features else None
+    summary = Summary(
+        name=history.name,
+        headline="",
+        metric=str(Metric.parse(config.eval.metric)),
+        runs=tuple(describe_run(record, names[record.id], axes) for record in records),
+        swept=tuple(axes),
+        not_applicable=not_applicable(history.requests, records, axes),
+        conventions=config.eval.conventions,
+        data=describe_data(
+            labelled, "a DataFrame" if history.from_frame else config.data.path, data.fingerprint, split
+        ),
+        cells=Cells(
+            asked=len(history.requests),
+            distinct=len({request.run for request in history.requests} - {None}),
+            skipped=tuple(SkippedCell(cell=r.label, reason=r.skipped) for r in history.requests if r.skipped),
+        ),
+        commands=tuple(history.commands),
+        versions=records[0].versions if records else library_versions(),
+        before_judgments=history.before_judgments,
+    )
+    if contest:
+        summary = _with_findings(summary, contest, history)
+    return replace(summary, headline=headline(summary))
+
+
+def hold_contest(
+    data: RankingData, runs: Sequence[ScoredRun], config: Config, judgments: Judgments, axes: Sequence[str] = ()
+) -> Contest | None:
+    """Among the runs that have scores, if any has. A baseline whose training failed gives way to the usual one."""
+    names = name_runs([run.record for run in runs], axes)
+    check_contributors(config.judge.contributors, names)
+    if not (scored := {names[run.record.id]: run for run in runs if run.record.status == "ok"}):
+        return None
+    failed = {label for name in names.values() for label in name} - {label for name in scored for label in name}
+    baseline = choose_baseline(None if config.baseline in failed else config.baseline, list(scored))
+    evaluator = Evaluator.of(data, scored, config, judgments)
+    check_measurable(evaluator)
+    return Contest(evaluator, baseline)
+
+
+def _with_findings(summary: Summary, contest: Contest, history: History) -> Summary:
+    evaluator, winner = contest.evaluator, contest.winner
+    findings = {code: audit(contest) for code, audit in AUDITS.items()}
+    voided = any(finding.voids_verdict for finding in findings.values())
+    runs = measure_runs(contest, summary.runs)
+    by_query = breakdown.by_query(contest, winner) if winner else None
+    worst = [] if by_query is None else by_query[by_query["difference"] < 0].head(_WORST_QUERIES).to_dict("records")
+    listed = list_to_judge(contest) if evaluator.has_unjudged else None
+    return replace(
+        summary,
+        depth=evaluator.depth,
+        queries=evaluator.measured().queries,
+        verdict=decide(contest, voided, history.before_judgments),
+        flags=_flags(evaluator, findings),
+        runs=runs,
+        baseline=contest.representative(contest.baseline).name,
+        audits={
+            code: AuditResult(status=found.status, message=found.message, evidence=found.evidence or {})
+            for code, found in findings.items()
+        },
+        effects=axis_effects(evaluator, history.requests, summary.swept),
+        segments=breakdown.segments(contest, winner) if winner else (),
+        worst_queries=tuple(QueryDifference(**row) for row in worst),
+        query_counts=count_queries(evaluator),
+        to_judge=None if listed is None else ToJudge(documents=len(listed), random=(listed["probability"] < 1).sum()),
+        configurations=average_seeds(runs),
+        only_positives=evaluator.has_unjudged and evaluator.model is None,
+        tables=Tables(by_query=by_query, curves=mean_curves(evaluator.runs), to_judge=listed),
+    )
+
+
+def _flags(evaluator: Evaluator, findings: Mapping[str, Finding]) -> tuple[Flag, ...]:
+    """The raised findings, the most severe first."""
+    flags = [
+        Flag(
+            code=code,
+            status=found.status,
+            message=found.message,
+            evidence=found.evidence or {},
+            runs=tuple(run.name for name in found.configurations for run in evaluator.seeds[name]),
+            severity=found.severity,
+            action=found.action,
+        )
+        for code, found in findings.items()
+        if found.status == "raised"
+    ]
+    return tuple(sorted(flags, key=lambda flag: get_args(Severity).index(flag.severity)))
+
+
+def list_to_judge(contest: Contest) -> pd.DataFrame:
+    """What is at stake in a document is how differently the winner, and less so the runners-up, rank it."""
+    evaluator = contest.evaluator
+    if contest.winner:
+        leaders = contest.ranked_challengers[: _RUNNERS_UP + 1]
+        others = np.mean([contest.discount_gap(name) ** 2 for name in leaders], axis=0)
+        stake = np.sqrt(contest.discount_gap(contest.winner) ** 2 + others)
+    else:
+        stake = evaluator.discounts(evaluator.runs[0].ranking)
+    return choose_to_judge(
+        evaluator.collection, evaluator.model, stake, evaluator.tested, evaluator.depth, evaluator.config.judge
+    )

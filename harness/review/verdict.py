@@ -1,0 +1,78 @@
+"""The verdict: how the winner stands against the baseline, and how far to trust that."""
+
+from dataclasses import replace
+from math import ceil
+
+import numpy as np
+
+from harness.arrays import Array
+from harness.comparison.contest import MIN_UNITS_FOR_EQUIVALENCE, Contest
+from harness.comparison.evaluator import Evaluator, RankedRun
+from harness.errors import count
+from harness.metrics.definitions import pair_accuracy
+from harness.metrics.metric import condense
+from harness.metrics.paired import interval
+from harness.records.summary import EarlierReview, Verdict
+from harness.review.runs import against_baseline
+from harness.review.sensitivity import sensitivity
+
+_UPSIDE_DOWN = 0.45  # of pairs in order, at the top of the interval; a random order has one half
+
+
+def decide(contest: Contest, voided: bool, earlier: EarlierReview | None = None) -> Verdict | None:
+    """`voided` withholds the verdict: held-out scores then say nothing about new queries."""
+    evaluator, winner, settings = contest.evaluator, contest.winner, contest.evaluator.config.eval
+    withheld = Verdict(
+        outcome="cannot_tell",
+        reason="leakage",
+        winner=None,
+        baseline=contest.representative(contest.baseline).name,
+        confidence=settings.confidence,
+        comparisons=len(contest.challengers),
+        min_effect=settings.min_effect,
+    )
+    if winner is None:
+        return withheld if any(map(evaluator.leaky_features, contest.challengers)) else None
+    difference = contest.against_baseline[winner]
+    outcome, reason = (withheld.outcome, withheld.reason) if voided else contest.outcome(winner)
+    needed = difference.queries * (difference.detectable / settings.min_effect) ** 2
+    return replace(
+        withheld,
+        **vars(against_baseline(contest, winner)),
+        outcome=outcome,
+        reason=reason,
+        winner=contest.representative(winner).name,
+        view="estimated" if evaluator.model else "plain",
+        queries=difference.queries,
+        detectable=difference.detectable,
+        queries_needed=max(ceil(needed), MIN_UNITS_FOR_EQUIVALENCE) if np.isfinite(needed) else None,
+        caveats=_caveats(contest, winner),
+        indistinguishable=tuple(contest.indistinguishable_from(winner)),
+        unjudged=sensitivity(contest, winner, earlier) if evaluator.has_unjudged else None,
+    )
+
+
+def _caveats(contest: Contest, winner: str) -> tuple[str, ...]:
+    """Signs that one of the two runs is broken, and that the verdict is about the breakage."""
+    evaluator, caveats = contest.evaluator, []
+    pair = [contest.representative(name) for name in (winner, contest.baseline)]
+    answered = evaluator.tested & (pair[0].tied.sizes > 0) & (pair[1].tied.sizes > 0)
+    for run in pair:
+        if missing := int((evaluator.tested & (run.tied.sizes == 0)).sum()):
+            shared = evaluator.compare(winner, contest.baseline, queries=answered).mean
+            rest = f" On the queries that both answer, the difference is {shared:+.3f}." if np.isfinite(shared) else ""
+            caveats.append(f"{run.name} returns nothing for {count(missing, 'query')}, and scores 0 there.{rest}")
+        accuracy, _, high = interval(_pair_accuracy(evaluator, run), evaluator.config.eval.confidence)
+        one_tie_a_query = len(run.tied.ties()) - 1 == np.count_nonzero(run.tied.sizes) < len(run.tied.rows)
+        if high < _UPSIDE_DOWN:
+            caveats.append(f"{run.name} puts only {accuracy:.0%} of judged pairs in order. Are its scores upside down?")
+        elif one_tie_a_query:
+            caveats.append(f"{run.name} gives all of a query's documents one score, so it ranks nothing.")
+    return tuple(caveats)
+
+
+def _pair_accuracy(evaluator: Evaluator, run: RankedRun) -> Array:
+    """NaN for a query in which the run returns no two documents of known and unequal grade."""
+    grades = evaluator.collection.grades
+    ranking = run.tied if evaluator.data.schema.scale.only_positives else condense(run.tied, grades)
+    return np.where(evaluator.tested & (ranking.sizes > 0), pair_accuracy(ranking, grades, None), np.nan)

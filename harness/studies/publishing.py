@@ -1,0 +1,102 @@
+"""A study's review, written to its report folder and logged to MLflow."""
+
+import re
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+
+from harness.config import TrackingConfig, plain
+from harness.credentials import hide
+from harness.errors import ConfigError
+from harness.records.summary import SUMMARY, ShippedModel, Summary
+from harness.report.writing import render_report
+from harness.review.summarising import review
+from harness.studies.inputs import note_inputs
+from harness.studies.judgments import keep_list, stored_judgments
+from harness.studies.keeping import store_report
+from harness.studies.scrubbing import scrub
+from harness.studies.shipping import model_folder, ship
+from harness.studies.snapshots import snapshot
+from harness.studies.study import Study
+from harness.tracking.location import to_store
+
+_REFUSED = re.compile(r"(?i)\b40[13]\b|password|authenticat|access denied|login failed")
+
+
+class WarmUp(threading.Thread):
+    """Loads MLflow and opens its store while the cells train. Any error comes again when it is needed."""
+
+    def __init__(self, tracking: Callable[[], TrackingConfig]) -> None:
+        super().__init__(daemon=True)
+        self._tracking = tracking
+        self.start()
+
+    def run(self) -> None:
+        with suppress(Exception):
+            from harness.tracking.store import connect
+
+            connect(self._tracking())
+
+
+def review_study(study: Study) -> Summary:
+    """The review of what is stored, with the places where it is."""
+    if not (runs := study.runs()):
+        reasons = [request.skipped for request in study.record.requests if request.skipped]
+        raise ConfigError(reasons[0] if reasons else f"{study.name} has no finished run yet. Run its sweep again.")
+    summary = review(snapshot(study), [run.load() for run in runs], study.config, stored_judgments(study), study.record)
+    relative = study.workspace.relative
+    summary = summary.with_run_fields(
+        "scores", {run.record.id: relative(run.scores_path) for run in runs if run.record.status == "ok"}
+    )
+    if summary.winner and summary.winner.kind == "trained" and (winner := study.run(summary.winner.id)):
+        return replace(
+            summary, model=ShippedModel(path=relative(model_folder(winner)), folds=len(winner.record.rounds))
+        )
+    return summary
+
+
+def publish(study: Study, tracking: TrackingConfig, warn: Callable[[str], None]) -> Summary:
+    """The report is written first, so that nothing that goes wrong with the last training or MLflow can cost it.
+
+    `tracking` is as this command was given it. The study's own copy has no credentials.
+    """
+    for thread in threading.enumerate():
+        if isinstance(thread, WarmUp):
+            thread.join()
+    config, again = study.config, f"python -m harness report {study.name}"
+    if plain(tracking) != plain(config.tracking):  # a sweeper's parameters chose another
+        tracking = config.tracking
+    summary = review_study(study)
+    study.record.config["tracking"] = to_store(tracking, study.workspace.root)
+    note_inputs(study, [config.data.path, config.data.judgments], stored=True)
+    study.save()  # only now: settings that the review refuses are not kept
+    if summary.tables.to_judge is not None:
+        keep_list(study, summary.tables.to_judge)
+    store_report(study, files := render_report(summary), warn)
+    scrub(study)
+    try:
+        if summary.model and summary.winner and (winner := study.run(summary.winner.id)):
+            ship(study, winner)
+    except Exception as error:  # a loss of the user's own may be gone, or fail in any way
+        summary = replace(summary, model=None)
+        store_report(study, files := render_report(summary), warn)
+        warn(f"The winner's model was not made: {_reason(error)}\nTry again with: {again}")
+    try:
+        from harness.tracking.logging import Lineage, log_review
+
+        lineage = Lineage(study.record.id, [record.id for record in study.retired()])
+        summary = log_review(summary, files, lineage, study.workspace.tracking(tracking), study.workspace.root)
+    except Exception as error:  # a dead server, a locked store, a full disk: the records are safe regardless
+        warn(f"MLflow was not updated: {_reason(error)}\nLog what is missing later with: {again}")
+        if _REFUSED.search(str(error)):
+            warn(
+                "Credentials are never stored. Give them in tracking.uri= or MLFLOW_TRACKING_URI, or for a server "
+                "set MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD."
+            )
+    store_report(study, {SUMMARY: summary.to_json()}, warn)  # now with MLflow's ids
+    return summary
+
+
+def _reason(error: Exception) -> str:
+    return hide(str(error).strip() or repr(error)).splitlines()[0][:200]

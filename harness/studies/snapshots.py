@@ -1,0 +1,47 @@
+"""A study's snapshot of its data. It lives in the cache, so it may have to be read again from the source."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+
+import pandas as pd
+
+from harness.data.loading import load_cached
+from harness.data.ranking_data import RankingData
+from harness.data.runs import read_runs
+from harness.errors import DataError, HarnessError
+from harness.studies.inputs import located_input
+from harness.studies.study import Study
+
+
+def snapshot(study: Study) -> RankingData:
+    store, fingerprint = study.workspace.snapshots, study.record.data
+    with suppress(FileNotFoundError):
+        return RankingData.open(store / fingerprint)
+    shutil.rmtree(store / fingerprint, ignore_errors=True)  # a part of it may be left
+    cause = "It came from a DataFrame." if study.record.from_frame else "It does not read as it did."
+    try:
+        for data in () if study.record.from_frame else _readings(study):
+            if data.fingerprint == fingerprint:
+                return RankingData.open(data.save(store))
+    except HarnessError as error:
+        cause = f"{str(error).rstrip('.')}."
+    raise DataError(
+        f"{store / fingerprint}, the data of {study.name}, is gone and cannot be rebuilt from "
+        f"{study.config.data.path or 'its source'}. {cause} "
+        "Put back that folder or the files as they were, or run the sweep again on today's data."
+    )
+
+
+def _readings(study: Study) -> Iterator[RankingData]:
+    config, runs = study.config.data, study.runs()
+    path, judgments = (source and located_input(study, source) for source in (config.path, config.judgments))
+    config = replace(config, path=path, judgments=judgments)
+    if imported := [pd.read_parquet(run.scores_path) for run in runs if run.record.kind == "imported"]:
+        yield read_runs(str(path), imported, config)[0]
+        return
+    # The columns that are read depend on the `data.features` of one command's cells, which may be any of these.
+    rules = [frozenset(run.record.config["data"]["features"] or ()) for run in runs if run.record.kind == "trained"]
+    for chosen in dict.fromkeys([frozenset[str]().union(*rules), *rules, frozenset[str]()]):
+        yield load_cached(config, study.workspace.snapshots, chosen)

@@ -1,1 +1,0 @@
-"""Plans the cells, runs them, and assembles the summary."""

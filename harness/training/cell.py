@@ -1,0 +1,120 @@
+"""A cell is one resolved configuration. Whatever would fail in training is refused here."""
+
+import inspect
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from harness.config import Config, UnjudgedConfig, flatten, parse
+from harness.data.incumbent import incumbent_ranks
+from harness.data.ranking_data import RankingData
+from harness.errors import ConfigError, DataError, UnsupportedError
+from harness.files import digest
+from harness.metrics.grades import gains
+from harness.objectives.builtin import Builtin
+from harness.objectives.loss import Loss
+from harness.objectives.objective import Objective
+from harness.objectives.unjudged import resolve_unjudged
+from harness.rankers import ranker_named
+from harness.rankers.features import Features
+from harness.rankers.recipes import Plan
+from harness.training.identity import study_key
+from harness.training.own_code import import_own
+
+
+@dataclass(frozen=True)
+class Cell:
+    id: str  # equal for cells that would train the same model
+    config: Config
+    objective: Objective
+    plan: Plan
+    params: dict[str, Any]
+    features: tuple[str, ...]
+    settings: dict[str, Any]
+
+
+def resolve(config: Config, data: RankingData) -> Cell:
+    kind, own_code = _own_loss(config.objective.target) if config.objective.target else (None, None)
+    objective = _with_usual_policy(Objective.of(config, kind), config, data)
+    features = Features.choose(data, config.data.features)
+    if not features.names:
+        raise DataError("There are no features to train on. `python -m harness check` shows each column's role.")
+    if config.data.candidates.depth:
+        incumbent_ranks(data, "data.candidates.depth")
+    ranker = ranker_named(config.ranker.name)
+    plan = ranker.plan(config.ranker, len(data), len(features.names))
+    params = ranker.parameters(plan, objective, features)
+    _check_labels(objective, config, data)
+    settings = {
+        "ranker": config.ranker.name,
+        **objective.describe(),
+        "ranker.recipe": config.ranker.recipe,
+        **{f"ranker.{key}": getattr(plan, key) for key in ("rounds", "learning_rate", "leaves", "patience")},
+        **flatten(config.ranker.params, "ranker.params."),
+        "data.features": config.data.features or "all",
+        "data.candidates.depth": config.data.candidates.depth or "all",
+        "seed": config.seed,
+    }
+    if not np.isnan(data.labels).any():  # with every row judged, the policy has nothing to act on
+        settings |= {"unjudged": None, "unjudged.weight": None}
+    settings = {key: list(value) if isinstance(value, tuple) else value for key, value in settings.items()}
+    # The same list in ranker.params means another model when data.features has another order.
+    model = settings | {"data.features": features.names}, params
+    identity = digest(study_key(config, data), model, config.objective.target, own_code)
+    return Cell(identity, config, objective, plan, params, features.names, settings)
+
+
+def _with_usual_policy(objective: Objective, config: Config, data: RankingData) -> Objective:
+    """What `unjudged=auto` stands for; with every row judged, all policies are one."""
+    if not np.isnan(data.labels).any():
+        name = "exclude"
+    elif config.unjudged.name != "auto":
+        return objective
+    elif data.schema.scale.only_positives:
+        name = "negative"
+    elif isinstance(objective.loss, Builtin) and objective.loss.loss != "regression":  # it takes no expected grades
+        name = "exclude"
+    else:
+        name = "cautious"
+    return replace(objective, unjudged=resolve_unjudged(parse(UnjudgedConfig, vars(config.unjudged) | {"name": name})))
+
+
+def _own_loss(target: str) -> tuple[type[Loss], dict[str, str]]:
+    if target.startswith("__main__"):
+        raise ConfigError(f"Workers cannot import {target} from a script or a notebook. Put the loss in a module.")
+    try:
+        kind, code = import_own(target)
+    except Exception as error:  # the user's module may fail in any way
+        raise ConfigError(f"objective._target_={target} cannot be imported: {error!r}") from None
+    if not (isinstance(kind, type) and issubclass(kind, Loss)) or inspect.isabstract(kind):
+        raise ConfigError(f"objective._target_={target} must be a subclass of PairLoss with a `term`, or of Loss.")
+    return kind, code
+
+
+def _check_labels(objective: Objective, config: Config, data: RankingData) -> None:
+    """Refuse now what would fail, or be truncated, in training."""
+    labels = data.labels[~np.isnan(data.labels)]
+    objective.fitted(labels)
+    if objective.policies.gain is not None:
+        gains(labels.max(keepdims=True), objective.policies.gain, "gain")
+    if labels.min() == labels.max() and (
+        objective.unjudged.name not in ("negative", "downweight") or labels.max() == 0
+    ):
+        cure = "Only positives are marked: set unjudged=negative, or unjudged=downweight." if labels.max() else ""
+        raise UnsupportedError(f"Every judged row has the grade {labels[0]:g}, so there is no order to learn. {cure}")
+    if not isinstance(objective.loss, Builtin) or objective.loss.loss == "regression":
+        return
+    if (labels % 1).any() or labels.max() > 30:
+        raise UnsupportedError(
+            "Built-in ranking losses take whole grades from 0 to 30. Set objective=lambdarank or "
+            "objective.loss=regression, or map the labels with data.grades."
+        )
+    if data.has("weight") and data.rows.groupby("query")["weight"].nunique().max() > 1:
+        raise UnsupportedError("Built-in ranking losses take one weight a query; our losses take one a row.")
+    counted = ~np.isnan(data.labels) | (objective.unjudged.name != "exclude")
+    longest = min(np.add.reduceat(counted, data.offsets[:-1], dtype=int).max(), config.data.candidates.depth or np.inf)
+    if longest > (limit := getattr(ranker_named(config.ranker.name), "MAX_BUILTIN_QUERY_ROWS", np.inf)):
+        raise UnsupportedError(
+            f"The booster's own loss takes at most {limit:,} rows a query. Set objective=lambdarank."
+        )

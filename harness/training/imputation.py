@@ -1,0 +1,44 @@
+"""Expected grades for unjudged rows, from a model that sees only the fold's training labels."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from harness.arrays import Array
+from harness.config import UnjudgedConfig
+from harness.rankers.shared import remembered
+from harness.training.parts import Part
+
+_MAX_ROWS = 100_000
+
+
+def impute(train: Part, policy: UnjudgedConfig, features: tuple[str, ...]) -> tuple[Array, UnjudgedConfig]:
+    """A grade for each unjudged row of the data, and the policy with its weight settled.
+
+    A model of the pool overrates what lies outside it, and more so the less of each list is judged. So
+    `cautious` multiplies the odds of relevance by the root of the judged share, and lets all unjudged
+    rows together weigh no more than the judged ones.
+    """
+    judged = train.only(~np.isnan(train.data.labels))
+    key = ("imputed", judged.feature_rows(features).key)
+    expected = remembered(key, 8 * len(train.data), lambda: _expected_grades(judged, features))
+    if policy.name == "impute":
+        return expected, policy
+    share, relevant = len(judged.rows) / len(train.rows), np.mean(judged.labels > 0)
+    odds = np.sqrt(share)
+    weight = policy.weight or min(share / max(1 - share, 1e-9), 1.0)
+    return expected * odds / (1 - relevant + odds * relevant), replace(policy, weight=weight)
+
+
+def _expected_grades(judged: Part, features: tuple[str, ...]) -> Array:
+    from harness.rankers.lightgbm import regress  # slow to load, and not needed where every row is judged
+
+    data, rows = judged.data, judged.rows[:: len(judged.rows) // _MAX_ROWS + 1]
+    model = regress(
+        data.take(rows, features), data.labels[rows], 100, num_leaves=8, learning_rate=0.06, extra_trees=True,
+        feature_fraction=0.5, categorical=judged.feature_rows(features).categorical,
+    )  # fmt: skip
+    grades, unjudged = np.zeros(len(data)), np.flatnonzero(np.isnan(data.labels))
+    for block in np.array_split(unjudged, len(unjudged) // _MAX_ROWS + 1):
+        grades[block] = model.predict(data.take(block, features))
+    return np.asarray(grades.clip(0, judged.labels.max()))

@@ -1,0 +1,90 @@
+"""The rows of one part of a fold, as the ranker, the loss and the metric each need them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import xxhash
+
+from harness.arrays import Array, kept_offsets, spread
+from harness.config import Conventions
+from harness.data.hashing import hash_text
+from harness.data.ranking_data import RankingData
+from harness.files import digest
+from harness.metrics.grades import Grades
+from harness.metrics.metric import Metric, measure, tie_priority
+from harness.metrics.ranking import rank
+from harness.objectives.bound import Bound
+from harness.objectives.objective import Objective
+from harness.rankers.gaps import plausible_gap
+from harness.rankers.protocol import FeatureRows
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    data: RankingData
+    mask: Array  # over all rows
+
+    @classmethod
+    def of_queries(cls, data: RankingData, queries: Array) -> "Part":
+        return cls(data, spread(queries, data.offsets))
+
+    def only(self, mask: Array) -> "Part":
+        return Part(self.data, self.mask & mask)
+
+    @cached_property
+    def rows(self) -> Array:
+        return np.flatnonzero(self.mask)
+
+    @cached_property
+    def queries(self) -> Array:
+        """A mask of the queries that have a row here."""
+        return np.diff(kept_offsets(self.mask, self.data.offsets)) > 0
+
+    @cached_property
+    def offsets(self) -> Array:
+        return np.unique(kept_offsets(self.mask, self.data.offsets))
+
+    @property
+    def labels(self) -> Array:
+        return np.asarray(self.data.labels[self.rows])
+
+    def feature_rows(self, features: tuple[str, ...]) -> FeatureRows:
+        key = digest(self.data.fingerprint, xxhash.xxh3_64_hexdigest(self.mask.tobytes()), features)
+        categorical = tuple(place for place, name in enumerate(features) if name in self.data.schema.categories)
+        return FeatureRows(key, lambda: self.data.take(self.rows, features), features, categorical, len(self.rows))
+
+    def gaps(self, features: tuple[str, ...]) -> dict[str, int]:
+        """For each feature with missing values, how many rows of new input may all lack it."""
+        values, names = self.data.features, self.data.feature_names
+        return {
+            names[place]: plausible_gap(np.isnan(values[self.rows, place]), self.offsets)
+            for place in np.flatnonzero(np.isnan(values.min(axis=0)))
+            if names[place] in features
+        }
+
+    def bind(self, objective: Objective, imputed: Array | None) -> Bound:
+        weights = self.data.column("weight")[self.rows] if self.data.has("weight") else None
+        keys = hash_text(self.data.query_ids[self.queries])
+        expected = None if imputed is None else imputed[self.rows]
+        return objective.bind_groups(self.labels, self.offsets, keys, weights, expected)
+
+
+class CondensedMetric:
+    """A part's metric by query on its judged rows alone, ready to be taken every round."""
+
+    def __init__(self, part: Part, metric: str, conventions: Conventions) -> None:
+        # Where only positives are marked, a condensed list is perfect in any order: unjudged then counts as 0.
+        data = part.data
+        self.judged = part if data.schema.scale.only_positives else part.only(~np.isnan(data.labels))
+        self._metric, self._kept = Metric.parse(metric), self.judged.mask[part.rows]
+        self._grades = Grades(self.judged.labels, self.judged.offsets, conventions)
+        rows = self.judged.rows
+        self._priority = tie_priority(
+            conventions, data.column("input_order")[rows], lambda: data.rows["doc"].iloc[rows]
+        )
+
+    def __call__(self, scores: Array) -> Array:
+        if not len(self.judged.rows):
+            return np.empty(0)
+        return measure(self._metric, rank(scores[self._kept], self.judged.offsets), self._grades, self._priority)
