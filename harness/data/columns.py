@@ -22,7 +22,11 @@ SPELLINGS = {
     "label": ["label grade relevance rel judgment judgement relevancelabel", "finalrating", "rating"],
     "fold": ["fold", "split"],
     "incumbent": ["incumbent"],
-    "text": ["querytext keywords searchterm", "query"],
+    "text": [
+        "querytext keywords searchterm",
+        "query",
+        "searchquery querystring userquery rawquery searchtext searchterms searchphrase keyword",
+    ],
 }
 _DECORATED_NUMBER = "[-+($€£ ]*[0-9][0-9,.' \xa0\u202f]*[%€)]?"
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from harness.arrays import Array, kept_offsets, owners, spread, totals
 
@@ -22,6 +23,9 @@ _SAMPLE_ROWS = 20_000
 _MAX_EXCEPTIONS = 0.02
 _MIN_SURPRISE = 50.0
 _MIN_COVERAGE = 0.02
+_SURPRISE_IF_EXACT = 20.0  # for a set that is the grade and nothing else, as a small file can show no more
+# Logs are noisy: "something happened" may have a few exceptions, if it happens for most of the grade's rows.
+_MOST, _NOISY_EXCEPTIONS = 0.5, 0.1
 # The best values of a strong, honest feature have few exceptions too, but so have the values next to them.
 # So one value must stand out from its neighbours, or else account for much of the grade by itself.
 _MIN_NEIGHBOURS_EXCEPTIONS = 0.6
@@ -51,10 +55,12 @@ class _Target:
     def coverage(self, rows: Array) -> float:
         return float(self.holds[rows].sum() / self.holds.sum())
 
-    def is_given_away_by(self, rows: Array) -> bool:
-        if self.coverage(rows) < _MIN_COVERAGE or self.exceptions(rows) > _MAX_EXCEPTIONS:
+    def is_given_away_by(self, rows: Array, allowed: float = _MAX_EXCEPTIONS) -> bool:
+        coverage, exceptions = self.coverage(rows), self.exceptions(rows)
+        if coverage < _MIN_COVERAGE or exceptions > (allowed if coverage >= _MOST else _MAX_EXCEPTIONS):
             return False
-        return bool(-np.log(self.chance[rows][self.holds[rows]]).sum() >= _MIN_SURPRISE)
+        surprise = -np.log(self.chance[rows][self.holds[rows]]).sum()
+        return bool(surprise >= (_SURPRISE_IF_EXACT if coverage == 1 and exceptions == 0 else _MIN_SURPRISE))
 
 
 def find_feature_leaks(
@@ -68,7 +74,10 @@ def find_feature_leaks(
     irrelevant, *grades = _targets(labels, offsets, worst_grade)
     leaks = []
     for name, values in zip(names, np.ascontiguousarray(features[rows].T), strict=True):
-        if len(better) >= _MIN_PAIRS and (accuracy := _pair_accuracy(values, better, worse)) >= MIN_PAIR_ACCURACY:
+        if (
+            len(better) >= _MIN_PAIRS
+            and (accuracy := _pair_accuracy(values, labels, better, worse)) >= MIN_PAIR_ACCURACY
+        ):
             leaks.append(FeatureLeak(name, f"alone puts {accuracy:.1%} of the pairs of unequal grade in order"))
         elif finding := next(_giveaways(values, grades, irrelevant), None):
             leaks.append(FeatureLeak(name, finding))
@@ -116,13 +125,18 @@ def _pairs(labels: Array, offsets: Array) -> tuple[Array, Array]:
     return np.where(in_order, first, second), np.where(in_order, second, first)
 
 
-def _pair_accuracy(values: Array, better: Array, worse: Array) -> float:
-    """In the feature's better direction, with missing values at their better end. A tie counts half."""
-    margins = []
-    for missing in (-np.inf, np.inf):
-        filled = np.where(np.isnan(values), missing, values)
-        margins.append(abs(np.mean(filled[better] > filled[worse]) - np.mean(filled[better] < filled[worse])))
-    return float(0.5 + 0.5 * max(margins))
+def _pair_accuracy(values: Array, labels: Array, better: Array, worse: Array) -> float:
+    """Of the best ranker that sees this feature alone. A tie counts half."""
+
+    def margin(scores: Array) -> float:
+        return float(np.mean(scores[better] > scores[worse]) - np.mean(scores[better] < scores[worse]))
+
+    as_numbers = [abs(margin(np.where(np.isnan(values), missing, values))) for missing in (-np.inf, np.inf)]
+    # As codes in no order: the mean label of the other rows that have the same value.
+    codes = pd.factorize(values, use_na_sentinel=False)[0]
+    others = np.bincount(codes)[codes] - 1
+    means = np.where(others, (np.bincount(codes, labels)[codes] - labels) / np.maximum(others, 1), labels.mean())
+    return 0.5 + 0.5 * max(*as_numbers, margin(means))
 
 
 def _targets(labels: Array, offsets: Array, worst_grade: float) -> list[_Target]:
@@ -140,7 +154,7 @@ def _targets(labels: Array, offsets: Array, worst_grade: float) -> list[_Target]
 
 
 def _giveaways(values: Array, grades: Sequence[_Target], irrelevant: _Target) -> Iterator[str]:
-    """A value that marks irrelevant rows is no leak: an honest score of 0 does that."""
+    """A value that marks irrelevant rows is no leak: an honest score of 0 does that, and so may a few empty cells."""
 
     def finding(state: str, rows: Array, target: _Target) -> str:
         return f"gives the label away: {target.holds[rows].sum():,} of {len(rows):,} rows {state} have {target.words}"
@@ -149,13 +163,16 @@ def _giveaways(values: Array, grades: Sequence[_Target], irrelevant: _Target) ->
     if missing.any():
         for state, mask in (("where it is filled in", ~missing), ("where it is empty", missing)):
             rows = np.flatnonzero(mask)
-            yield from (finding(state, rows, t) for t in (*grades, irrelevant) if t.is_given_away_by(rows))
+            yield from (finding(state, rows, t) for t in grades if t.is_given_away_by(rows, _NOISY_EXCEPTIONS))
+            if irrelevant.coverage(rows) >= _MOST and irrelevant.is_given_away_by(rows):
+                yield finding(state, rows, irrelevant)
     order = np.argsort(values)[: np.sum(~missing)]
     distinct, starts, sizes = np.unique(values[order], return_index=True, return_counts=True)
     if len(distinct) > 1 and sizes.max() > len(order) / 4:  # a default, such as 0 for "nothing happened"
         usual = distinct[sizes.argmax()]
         rows = order[values[order] != usual]
-        yield from (finding(f"where it is not {usual:g}", rows, t) for t in grades if t.is_given_away_by(rows))
+        state = f"where it is not {usual:g}"
+        yield from (finding(state, rows, t) for t in grades if t.is_given_away_by(rows, _NOISY_EXCEPTIONS))
     for target in grades:
         hits = np.add.reduceat(target.holds[order], starts, dtype=int) if len(order) else sizes
         for place in np.flatnonzero((hits >= _MIN_COVERAGE * target.holds.sum()) & (hits > 0.9 * sizes)):

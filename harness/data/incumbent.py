@@ -11,7 +11,9 @@ from harness.data.formats.text import where
 from harness.data.ranking_data import RankingData
 from harness.errors import ConfigError, DataError, count
 
-_RANK_NAME = re.compile(r"(^|[\W_]|(?<=[a-z])(?=[A-Z]))(?i:rank|ranking|position|pos|slot|place|order)$")
+_RANK_NAME = re.compile(
+    r"(^|[\W_]|(?<=[a-z])(?=[A-Z]))(?i:rank|ranking|position|pos|slot|place|order)([\W_](?!score)|$)"
+)
 _CLEAR = 3.0  # standard errors
 
 
@@ -39,12 +41,10 @@ def looks_like_ranks(column: pd.Series, rows: pd.DataFrame, name: str) -> bool:
     if not is_named and not ((values % 1 == 0).all() and values.min() >= 0):
         return False
     scores = column.groupby(rows["query"])
-    if not is_named and scores.nunique().sum() < 0.5 * len(values):
-        return False
     height = scores.rank(pct=True) - scores.rank(pct=True, ascending=False)
     agreement = (height * rows["label"].fillna(0)).groupby(rows["query"]).sum()
     agreement = agreement.sum() / (np.sqrt((agreement**2).sum()) or 1)  # in standard errors
-    starts_at_the_top = scores.min().isin((0, 1)).mean() > 0.5
+    starts_at_the_top = scores.min().isin((0, 1)).mean() > 0.5 and scores.nunique().sum() > 0.5 * len(values)
     return bool(agreement < (_CLEAR if is_named else 0 if starts_at_the_top else -_CLEAR))
 
 

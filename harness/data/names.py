@@ -30,11 +30,12 @@ _KINDS = {
         "click(s|ed)? book(ed|ings?) purchase[ds]? bought buy order(s|ed)? convert(ed)? conversions? "
         "add(ed)?to(cart|basket|bag) atc cart(ed)? checkout dwell(time)? timeonpage watch(ed|time) viewed skipped "
         "liked saved applied played downloaded engaged engagement reward outcome impressions?",
-        "gross net usd eur gbp amount value revenue count n num long sat last ms s sec secs seconds time",
+        "gross net usd eur gbp amount value revenue count n num long sat last position pos rank "
+        "time ms s sec secs seconds minutes",
     ),
     "a display position": _only(
-        "position pos rank ranking slot place placement (display|sort|result)order",
-        "display displayed shown serp result results list search impression logged log served orig original prod "
+        "position pos rank ranking slot place placement (display|sort|result)(order|index|idx)",
+        "rank display displayed shown serp result results list search impression logged log served orig original prod "
         "production current abs absolute in on at item doc",
     ),
     "a weight": _only(
@@ -52,8 +53,12 @@ _KINDS = {
 # These are matched against the name's words, as other words may stand beside them.
 _ID_WORDS = {"id", "uid", "uuid", "guid", "sku"}
 _LABEL_WORDS = {"label", "labels", "judgment", "judgement", "truth", "qrel", "annotation"}
-_MEASURE_WORD = re.compile(r"bm25|tf|idf|tfidf|match(es)?|overlap|sim|similarity|count|len|length|coverage")
-_RATER = re.compile(r"(rater|judge|assessor|annotator|agent)\d+")
+_MEASURE_WORD = re.compile(r"bm25|tf|idf|tfidf|match(es)?|overlap|sim(ilarity)?|count|len(gth)?|coverage|same|since")
+_RATER = re.compile(
+    r"(rater|judge|assessor|annotator|agent)(\d+|[a-z])"
+    r"|(rater|judge|assessor|annotator|human|expert|llm|gpt\w*)\d*score"
+    r"|(avg|mean|median|max|min)(grade|relevance)"
+)
 _DATE = re.compile(r"(?i)(^|[\W_])(date|datetime|timestamp)$|_at$|^(time|ts)$")
 
 
@@ -61,12 +66,13 @@ def kind_by_name(name: str) -> str | None:
     """What the name says that the column is, if that is something other than a feature."""
     words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
     joined = "".join(words)
-    if words and words[-1] in _ID_WORDS:
+    is_measure = any(map(_MEASURE_WORD.fullmatch, words))  # `exact_match_sku` says something about an id
+    if words and words[-1] in _ID_WORDS and not is_measure and "is" not in words:
         return "an id"
-    if _RATER.fullmatch(joined) or (_LABEL_WORDS & set(words) and not any(map(_MEASURE_WORD.fullmatch, words))):
+    if _RATER.fullmatch(joined) or (_LABEL_WORDS & set(words) and not is_measure):
         return "a label"
     if not re.search(r"\d(d|h|w|m|days?|hours?)$", joined):  # a count over a past window is a fair feature
         for kind, pattern in _KINDS.items():
             if pattern.fullmatch(joined):
                 return kind
-    return "a date" if _DATE.search(name) else None
+    return "a date" if _DATE.search(name) and not is_measure else None

@@ -21,6 +21,8 @@ _LIKENESS = 0.5  # the least share at which documents, or half of their features
 _COMMON_ROW, _COMMON_DOCUMENT = 0.1, 0.02
 _FEW_QUERIES = 5
 _MAX_CHANCE_LINKS = 0.05
+_NEARLY = 0.1  # of a feature's standard deviation
+_SAMPLE_ROWS = 10_000
 # Weaker links can chain until one unit holds everything. They stop when a unit has this share of the queries.
 _MAX_UNIT = 0.02
 _NUMBERED_ID = r"(?i)[a-z]*[-_]?\d+"
@@ -42,6 +44,8 @@ def find_units(rows: pd.DataFrame, features: Array, offsets: Array, has_doc_ids:
     queries = rows.iloc[offsets[:-1]]
     links = [*same_text(queries), *([same_name(queries["group"])] if "group" in rows else [])]
     partial = [hash_text(rows["doc"])] if has_doc_ids else []
+    if features.shape[1] and has_doc_ids:
+        links.append(_logged_again(partial[0], features, offsets))
     if features.shape[1]:
         halves = hash_halves(features)
         whole = combine(*halves)
@@ -107,6 +111,34 @@ def _same_list(keys: Array, offsets: Array) -> Links:
     signatures = pd.Series(np.add.reduceat(scramble(keys), offsets[:-1]), dtype="UInt64")
     distinct = totals(~pd.Series(combine(keys, owners(offsets).astype(np.uint64))).duplicated().to_numpy(), offsets)
     return same_name(signatures.where(distinct >= _FEW_QUERIES))
+
+
+def _logged_again(docs: Array, features: Array, offsets: Array) -> Links:
+    """A search that returns with the same documents and every feature nearly as it was, however often."""
+    signatures = pd.Series(np.add.reduceat(scramble(docs), offsets[:-1]), dtype="UInt64")
+    links = same_name(signatures.where(np.diff(offsets) >= _FEW_QUERIES))
+    if not len(links.first):
+        return links
+    sample = pd.DataFrame(features[:: len(features) // _SAMPLE_ROWS + 1], dtype=float)
+    tolerance, order = _NEARLY * sample.std().fillna(0).to_numpy(), np.lexsort((docs, owners(offsets)))
+    return links.where(_are_close(features, order, offsets, links.first, links.second, tolerance))
+
+
+@kernel
+def _are_close(features: Array, order: Array, offsets: Array, first: Array, second: Array, tolerance: Array) -> Array:
+    """For pairs of equally long lists, whether each feature's mean change is within its tolerance."""
+    close = np.ones(len(first), np.bool_)
+    for link in range(len(first)):
+        ours, theirs = order[offsets[first[link]] : offsets[first[link] + 1]], order[offsets[second[link]] :]
+        for column in range(len(tolerance)):
+            change = 0.0
+            for place in range(len(ours)):
+                gap = abs(features[ours[place], column] - features[theirs[place], column])
+                change += 0 if np.isnan(gap) else gap
+            if change > tolerance[column] * len(ours):
+                close[link] = False
+                break
+    return close
 
 
 def _without_case_and_accents(text: str) -> str:

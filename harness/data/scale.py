@@ -17,6 +17,8 @@ Form = Literal["qrels", "letor", "table"]
 MIN_LABELS = 20  # fewer labels can lack a grade by chance, so they are taken as they are
 _RARE_ZEROS = 0.05  # a smaller share of zeros may be strays. Asking in this band keeps one cell from changing the mode
 _LONGEST_RATING_SCALE = 10  # labels with more values are counts or scores
+_CODES = (9, 99, 999)  # which surveys use for "no answer"
+_EXPECTED_ABOVE = 30  # so many high grades do not all go missing by chance, even if new documents are far worse
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,12 @@ def decide_scale(
 
 def _worst_grade(labels: Array, has_unjudged: bool, form: Form, config: DataConfig, source: object) -> float:
     levels = np.unique(labels)
-    is_rating = levels[-1] <= _LONGEST_RATING_SCALE or len(levels) <= _LONGEST_RATING_SCALE
+    is_rating = len(levels) <= _LONGEST_RATING_SCALE or 1 <= levels[0] <= levels[-1] <= _LONGEST_RATING_SCALE
+    if len(labels) >= MIN_LABELS and len(levels) > 2 and levels[-1] in _CODES and levels[-2] <= 5 and is_rating:
+        raise DataError(
+            f"{source} has grades up to {levels[-2]:g}, and then {levels[-1]:g}. If that means unjudged, set "
+            f"data.grades='{{{levels[-1]:g}:null}}'. If it is a grade, set data.scale=[{levels[0]:g},{levels[-1]:g}]."
+        )
     if len(labels) < MIN_LABELS or config.only_positives or not is_rating:
         return 0.0
     if levels[0] == 0:
@@ -56,9 +63,9 @@ def _worst_grade(labels: Array, has_unjudged: bool, form: Form, config: DataConf
                 f"If 1 is the worst grade, mend the zeros. If 0 is, set data.scale=[0,{levels[-1]:g}]."
             )
         return 0.0
-    if levels[0] < 1 or len(levels) == 1:  # probabilities, or a plain mark
+    if len(levels) == 1:  # a plain mark
         return 0.0
-    if form == "qrels" and len(levels) <= 3:  # many collections publish only their two or three relevant grades
+    if form == "qrels" and len(levels) <= 3 and has_unjudged:  # many collections publish only their relevant grades
         return 0.0
     if levels[0] == 1 and not has_unjudged:  # no list of candidates is relevant throughout
         return 1.0
@@ -94,20 +101,27 @@ def check_minus_one(labels: pd.Series, rows: pd.DataFrame, config: DataConfig) -
         )
 
 
-def onto_scale(votes: pd.DataFrame, scale: Scale, config: DataConfig) -> pd.Series:
-    """Later judgments as stored labels, if they are on the scale of the earlier ones."""
+def onto_scale(votes: pd.DataFrame, scale: Scale, earlier: Array, config: DataConfig) -> pd.Series:
+    """Later judgments as stored labels, if they are on the scale of the `earlier` stored ones."""
     labels = votes["label"]
     if config.scale and config.scale[1] - config.scale[0] == scale.best - scale.worst:
         return labels - config.scale[0]
-    if config.scale and config.scale[0] == scale.worst:  # the earlier judgments did not reach the top grade
+    if (
+        config.scale and config.scale[0] == scale.worst and config.scale[1] > scale.best
+    ):  # the earlier judgments did not reach the top grade
         return labels - scale.worst
     many = len(labels) >= MIN_LABELS
     too_high = labels.max() > scale.best + 1 or (many and np.mean(labels > scale.best) > _RARE_ZEROS)
     starts_higher = many and labels.min() >= scale.worst + 1 and labels.nunique() > 1 and not scale.only_positives
-    if config.scale or labels.min() < scale.worst or too_high or starts_higher:
+    top = labels.max() - scale.worst
+    above_for_each = np.sum(earlier > top) / max(np.sum((earlier > 0) & (earlier <= top)), 1)
+    stops_lower = (
+        top <= (scale.best - scale.worst) / 2 and above_for_each * np.sum(labels > scale.worst) >= _EXPECTED_ABOVE
+    )
+    if config.scale or labels.min() < scale.worst or too_high or starts_higher or stops_lower:
         raise DataError(
             f"The labels in {votes['file'].iloc[0]} run from {labels.min():g} to {labels.max():g}, but the earlier "
             f"judgments are on a scale from {scale}. State the new file's scale with data.scale=[WORST,BEST] if it "
-            "has as many steps or starts at the same grade. Otherwise map its labels with data.grades."
+            "has as many steps, or only adds higher grades. Otherwise map its labels with data.grades."
         )
     return labels - scale.worst

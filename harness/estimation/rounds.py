@@ -28,7 +28,7 @@ def add_round(
     """The earlier judgments with the returned ones on top. `lists` are those handed out, the oldest first."""
     data, votes = earlier.applied_to(data), _read(returned, config, lists)
     _check_ids(name_of(returned), votes, data)
-    votes = votes.assign(label=onto_scale(votes, data.schema.scale, config))
+    votes = votes.assign(label=onto_scale(votes, data.schema.scale, data.labels, config))
     old = pd.concat([data.rows, data.outside])[["query", "doc", "label"]].dropna()
     old = located(old[np.isin(pair_keys(old), pair_keys(votes))], "the earlier judgments", 0)
     merged = collapse(pd.concat([old, votes], ignore_index=True), config, [])[["query", "doc", "label"]]

@@ -19,7 +19,7 @@ Kind = TypeVar("Kind")
 Number = Annotated[float | None, BeforeValidator(lambda x: x if x is not None and math.isfinite(x) else None)]
 Interval = tuple[Number, Number]
 Outcome = Literal["better", "worse", "equivalent", "cannot_tell"]
-Reason = Literal["noise", "few_queries", "unjudged", "leakage"]
+Reason = Literal["noise", "few_queries", "unjudged", "leakage", "upside_down"]
 Severity = Literal["high", "medium", "low"]
 Status = Literal["raised", "clear", "not_assessable"]
 # How unjudged documents count: as grade 0, dropped, drawn from the relevance model, or at their hidden grade.

@@ -9,6 +9,7 @@ _WHY = {
     "few_queries": ": there are too few independent queries",
     "unjudged": ": it depends on documents that nobody judged",
     "leakage": ": the test data leaks into training",
+    "upside_down": ": the incumbent's scores look upside down",
     None: "",
 }
 

@@ -35,6 +35,10 @@ def decide(contest: Contest, voided: bool, earlier: EarlierReview | None = None)
         return withheld if any(map(evaluator.leaky_features, contest.challengers)) else None
     difference = contest.against_baseline[winner]
     outcome, reason = (withheld.outcome, withheld.reason) if voided else contest.outcome(winner)
+    baseline = contest.representative(contest.baseline)
+    is_unsigned = baseline.record.is_incumbent and not str(evaluator.config.data.incumbent).startswith("+")
+    if outcome == "better" and is_unsigned and _is_upside_down(evaluator, baseline):  # anything would beat it
+        outcome, reason = "cannot_tell", "upside_down"
     needed = difference.queries * (difference.detectable / settings.min_effect) ** 2
     return replace(
         withheld,
@@ -62,13 +66,17 @@ def _caveats(contest: Contest, winner: str) -> tuple[str, ...]:
             shared = evaluator.compare(winner, contest.baseline, queries=answered).mean
             rest = f" On the queries that both answer, the difference is {shared:+.3f}." if np.isfinite(shared) else ""
             caveats.append(f"{run.name} returns nothing for {count(missing, 'query')}, and scores 0 there.{rest}")
-        accuracy, _, high = interval(_pair_accuracy(evaluator, run), evaluator.config.eval.confidence)
         one_tie_a_query = len(run.tied.ties()) - 1 == np.count_nonzero(run.tied.sizes) < len(run.tied.rows)
-        if high < _UPSIDE_DOWN:
+        if _is_upside_down(evaluator, run):
+            accuracy = np.nanmean(_pair_accuracy(evaluator, run))
             caveats.append(f"{run.name} puts only {accuracy:.0%} of judged pairs in order. Are its scores upside down?")
         elif one_tie_a_query:
             caveats.append(f"{run.name} gives all of a query's documents one score, so it ranks nothing.")
     return tuple(caveats)
+
+
+def _is_upside_down(evaluator: Evaluator, run: RankedRun) -> bool:
+    return interval(_pair_accuracy(evaluator, run), evaluator.config.eval.confidence)[2] < _UPSIDE_DOWN
 
 
 def _pair_accuracy(evaluator: Evaluator, run: RankedRun) -> Array:

@@ -309,4 +309,6 @@ def test_a_query_without_judgments_is_left_out_and_listed(data, capsys):
 def test_a_backwards_baseline_is_called_out_beside_the_verdict(data, capsys):
     data.assign(incumbent=-data["a"]).to_csv("data.csv", index=False)
     assert command(*LOCAL, "name=s") == 0
-    assert "upside down" in capsys.readouterr().out
+    assert "upside down" in capsys.readouterr().out and summary_of("s")["verdict"]["outcome"] == "cannot_tell"
+    assert command(*LOCAL, "name=s", "data.incumbent=+incumbent") == 0
+    assert summary_of("s")["verdict"]["outcome"] == "better"

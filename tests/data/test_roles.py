@@ -11,7 +11,7 @@ from harness.data.leakage import find_split_leaks
 from harness.data.splits import split_queries
 
 NOT_FEATURES = {
-    "a label": "rating llm_label target y truth y_true GPT4_Grade label_v2 groundtruth relevance_score rater_1",
+    "a label": "rating llm_label target y truth y_true GPT4_Grade label_v2 relevance_score rater_1 llm_score",
     "an outcome": "clicked is_clicked clicks booking_bool gross_bookings_usd dwell_time_ms addToCart purchased",
     "a display position": "position Rank displayPosition serp_pos",
     "a weight": "weight sample_weight propensity",
@@ -19,6 +19,7 @@ NOT_FEATURES = {
     "an id": "userid SessionID seller_id",
 }
 FEATURES = "click_rate_30d bm25_rank pagerank ctr clicks_7d avg_rating paid bid term_weight label_bm25 booking_window"
+FEATURES += " exact_match_sku same_category_id days_since_release_date"
 
 
 def test_a_column_named_as_no_feature_is_left_out_until_it_is_asked_for():
@@ -49,8 +50,10 @@ LEAKS = {
     "a second opinion": lambda rows: rows["label"] + np.sign(noise(rows)) * (abs(noise(rows)) > 0.5),
     "filled only for some relevant rows": lambda rows: rows["c"].where((rows["label"] > 0) & (noise(rows) > 0.5)),
     "empty only for high grades": lambda rows: rows["c"].mask(rows["label"] > 1),
-    "empty only for some irrelevant rows": lambda rows: rows["c"].mask((rows["label"] == 0) & (noise(rows) > 0)),
+    "empty only for most irrelevant rows": lambda rows: rows["c"].mask((rows["label"] == 0) & (noise(rows) > -0.5)),
     "zero unless something happened": lambda rows: np.exp(rows["c"]) * ((rows["label"] > 0) & (noise(rows) > 0)),
+    "an outcome with a few exceptions": lambda rows: np.exp(rows["c"]) * (noise(rows) < np.where(rows["label"], 1, -2)),
+    "many codes for each grade": lambda rows: (rows["label"] * 7919 + rows.index % 30 * 104729) % 1000,
     "a sentinel": lambda rows: rows["c"].mask(rows["label"] == 2, 0.123),
 }
 HONEST = {
@@ -61,6 +64,7 @@ HONEST = {
     "empty where it is low": lambda rows: rows["a"].where(rows["a"] > 0),
     "zero where nothing matches": lambda rows: (rows["a"] + 0.7 * rows["b"] + 1).clip(lower=0),
     "the query's own mean grade": lambda rows: rows.groupby("query")["label"].transform("mean"),
+    "empty for a few irrelevant rows": lambda rows: rows["a"].mask((rows["label"] == 0) & (noise(rows) > 1)),
     "constant": lambda rows: 1.0,
 }
 
@@ -78,6 +82,11 @@ def test_a_leak_is_found_under_any_name(kind):
 @pytest.mark.parametrize("queries", [10, 100, 2000])
 def test_an_honest_feature_is_no_leak(kind, queries):
     assert leaky(table(queries).assign(x=HONEST[kind])) == []
+
+
+def test_a_blatant_leak_is_found_in_a_small_file():
+    frame = table(25, 5)
+    assert leaky(frame.assign(x=frame["label"] >= 2, z=frame["label"].map({0: 2, 1: 3, 2: 0, 3: 1}))) == ["x", "z"]
 
 
 def test_leaks_are_found_beside_unjudged_rows_and_among_marks():
@@ -116,6 +125,8 @@ def ranks(frame, step=1, first=1):
         ("prod", ranks),
         ("prod", lambda rows: ranks(rows, step=3, first=11)),
         ("prod", lambda rows: ranks(rows) // 2 + 4),
+        ("prod", lambda rows: ranks(rows).where(ranks(rows) <= 3, 999)),
+        ("position_avg", lambda rows: ranks(rows) + 0.3),
         ("position", lambda rows: ranks(rows) / 12),
         ("prod_rank", lambda rows: rows.groupby("query")["c"].rank() * 2),
     ],

@@ -36,6 +36,8 @@ def test_a_scale_from_one_is_the_same_data_as_one_from_zero():
         (LABEL - 1, r"data\.scale=\[-1,2\]", {"scale": [-1, 2]}, LABEL),
         (LABEL - 2, r"data\.scale=\[-2,1\]", {"scale": [-2, 1]}, LABEL),
         (LABEL - 1, "data.negative=unjudged", {"negative": "unjudged"}, (LABEL - 1).where(LABEL > 0)),
+        ((LABEL + 1) / 4, r"data\.scale=\[0\.25,1\]", {"scale": [0.25, 1]}, LABEL / 4),
+        (LABEL.where(SHALLOW, 9), "data.grades='{9:null}'", {"grades": {9: None}}, LABEL.where(SHALLOW)),
         (10 * LABEL + 10, r"data\.scale=\[10,40\]", {"scale": [10, 40]}, 10 * LABEL),
         ((LABEL + 1).mask(FRAME.index == 3, 0), "mend the zeros", {"scale": [0, 4]}, None),
     ],
@@ -76,12 +78,20 @@ def test_a_label_off_the_stated_scale_is_named():
 
 
 def later(labels, scale, /, **keys):
-    return onto_scale(pd.DataFrame({"label": labels, "file": "new.csv"}), scale, DataConfig(**keys)).tolist()
+    votes, earlier = pd.DataFrame({"label": labels, "file": "new.csv"}), np.arange(scale.best - scale.worst + 1)
+    return onto_scale(votes, scale, earlier, DataConfig(**keys)).tolist()
 
 
 @pytest.mark.parametrize(
     ("labels", "scale"),
-    [([1, 2, 3, 4, 5], Scale(0, 4)), ([1, 2, 3], Scale(0, 4)), ([0, 1, 4], Scale(1, 5)), ([0, 5, 10], Scale(0, 4))],
+    [
+        ([1, 2, 3, 4, 5], Scale(0, 4)),
+        ([1, 2, 3], Scale(0, 4)),
+        ([0, 1, 4], Scale(1, 5)),
+        ([0, 5, 10], Scale(0, 4)),
+        ([0, 1, 1], Scale(0, 4)),
+        ([0, 0.5, 1], Scale(0, 3)),
+    ],
 )
 def test_later_judgments_on_another_scale_are_refused_naming_both(labels, scale):
     with pytest.raises(harness.DataError, match=f"from {min(labels)} to {max(labels)}, but .* from {scale}"):

@@ -137,6 +137,16 @@ def test_a_search_repeated_very_often_is_one_unit():
     assert units(pd.concat([frame, *copies])).nunique() == 40
 
 
+def test_a_search_logged_often_with_drifting_features_is_one_unit_but_a_shared_catalogue_is_not():
+    first, drift = table(8), np.random.default_rng(0).normal(size=(12, 96, 3))
+
+    def logged(size):
+        days = (first.assign(query=first["query"] + f"-{day}") for day in range(12))
+        return pd.concat(rows.assign(**(rows[["a", "b", "c"]] + size * d)) for rows, d in zip(days, drift, strict=True))
+
+    assert (units(logged(0.01)).nunique(), units(logged(1)).nunique()) == (8, 96)
+
+
 def test_rows_that_repeat_by_chance_relate_nothing():
     frame = table(200).assign(doc=lambda rows: rows.index % 12, fold=lambda rows: rows.index // 12 % 5)
     for digits in (0, 1, 2):
