@@ -21,7 +21,16 @@ fail_on: []
 data:
   path: null
   judgments: null
-  columns: {query: null, doc: null, label: null, fold: null, weight: null, group: null, time: null, segment: null}
+  columns:
+    query: null
+    doc: null
+    label: null
+    fold: null
+    weight: null
+    group: null
+    time: null
+    segment: null
+    show: null
   incumbent: null
   features: null
   categorical: []

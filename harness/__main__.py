@@ -8,6 +8,7 @@
   python -m harness report NAME [judgments=FILE]            rebuild a review, with new judgments
   python -m harness predict NAME FILE [run=RUN] [out=FILE]  score rows; by default with the winner
   python -m harness export NAME [run=RUN] [out=FILE]        held-out scores, as a table or a TREC run
+  python -m harness explain NAME QUERY                      one query: both rankings, and what moved them
   python -m harness ui [port=5000]                          MLflow's UI, on 127.0.0.1
 
 Common keys (`--cfg job` lists all):
@@ -21,8 +22,9 @@ Common keys (`--cfg job` lists all):
   unjudged        auto, negative, exclude, downweight, impute, cautious
   pairs           auto, all, per_doc, per_query, top_k, hard
   eval.metric     the metric that decides; ndcg@10 by default
+  fail_on         [worse], [may_be_worse], [not_better], or flags
 
-Exit status: 0 done; 1 a run failed; 2 bad input or configuration; 3 a flag in fail_on was raised.
+Exit status: 0 done; 1 a run failed; 2 bad input or configuration; 3 something in fail_on holds.
 """
 
 import gc
@@ -32,7 +34,7 @@ from harness.credentials import hide
 from harness.errors import HarnessError
 from harness.grid.processes import load_ahead
 
-COMMANDS = ("check", "evaluate", "report", "predict", "export", "ui")
+COMMANDS = ("check", "evaluate", "report", "predict", "export", "explain", "ui")
 BAD_INPUT, INTERRUPTED = 2, 130
 
 

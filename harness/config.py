@@ -57,6 +57,7 @@ class Columns:
     group: str | None = None
     time: str | None = None
     segment: str | None = None
+    show: Names | None = None
 
 
 @dataclass(frozen=True, config=STRICT)

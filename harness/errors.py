@@ -44,3 +44,8 @@ def count(number: int, noun: str) -> str:
     """A number with its noun: 1 query, 2 queries."""
     plural = noun[:-1] + "ies" if noun.endswith("y") else noun + "s"
     return f"{number:,} {noun if number == 1 else plural}"
+
+
+def quoted(name: object) -> str:
+    """A name within a sentence that may be rendered as Markdown or HTML."""
+    return "`" + str(name).replace("`", "'") + "`"

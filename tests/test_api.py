@@ -133,7 +133,7 @@ def test_a_notebook_sweeps_and_shows_the_review():
     notebook = nbformat.v4.new_notebook(cells=cells)
     nbclient.NotebookClient(notebook, timeout=120, extra_arguments=["--ip=127.0.0.1"]).execute()
     assert str(["ok"] * 4) in "".join(output.get("text", "") for output in notebook.cells[0].outputs)
-    assert summary_of("s")["headline"] in notebook.cells[1].outputs[0]["data"]["text/plain"]
+    assert summary_of("s")["headline"] in notebook.cells[1].outputs[0]["data"]["text/html"]
 
 
 @pytest.mark.parametrize("folder", ["tests/stored/format-1/reports/old", "reports/tour", "reports/mq2008"])

@@ -21,6 +21,8 @@ class Finding:
     configurations: Sequence[str] = ()  # those concerned
     severity: Severity = "medium"
     action: str = ""
+    caution: str = ""  # for the first screen, if it bears on the decision: plain words that name the runs
+    is_grave: bool = False  # the caution goes before all others
     voids_verdict: bool = False
 
     @classmethod
@@ -32,12 +34,21 @@ class Finding:
         return cls("not_assessable", why, evidence)
 
     @classmethod
-    def about(cls, contest: Contest, flagged: Sequence[str], message: str, evidence: Any, action: str) -> Self:
-        """Raised if any configuration is flagged. It matters more if one is in the verdict."""
+    def about(
+        cls,
+        contest: Contest,
+        flagged: Sequence[str],
+        message: str,
+        evidence: Any,
+        action: str,
+        caution: Callable[[str], str] | None = None,
+    ) -> Self:
+        """Raised if any configuration is flagged. It matters more, and earns its caution, if one is in the verdict."""
         if not flagged:
             return cls.clear(message, evidence)
-        severity: Severity = "medium" if {contest.winner, contest.baseline} & set(flagged) else "low"
-        return cls("raised", message, evidence, flagged, severity, action)
+        concerned = [name for name in (contest.winner, contest.baseline) if name and name in flagged]
+        words = caution(concerned[0]) if caution and concerned and contest.winner else ""
+        return cls("raised", message, evidence, flagged, "medium" if concerned else "low", action, words)
 
 
 Audit = Callable[[Contest], Finding]

@@ -9,11 +9,11 @@ import numpy as np
 from harness.arrays import Array
 from harness.audits.finding import EVERY_ROW_JUDGED, Finding, audit
 from harness.comparison.contest import Contest
-from harness.errors import count
+from harness.errors import count, quoted
 from harness.metrics.definitions import separation
 from harness.metrics.paired import standard_errors
 from harness.metrics.ranking import Ranking, rank
-from harness.records.summary import Interval, Number, record
+from harness.records.base import Interval, Number, record
 
 MIN_ODDS_RATIO = 2.0
 _MIN_AUC, _MIN_EXCESS = 0.6, 0.03  # near the ends of the scale, a doubling of the odds changes little
@@ -76,4 +76,5 @@ def imitation(contest: Contest) -> Finding:
         f"{auc:.0%} of the time; by relevance alone it would {auc - excess:.0%} of the time."
     )
     action = "Do not train on unjudged rows as plain negatives; compare with the other values of `unjudged`."
-    return Finding.about(contest, list(flagged), message, evidence, action)
+    caution = "{} partly learned which results get judged, so it may bury good results that are new."
+    return Finding.about(contest, list(flagged), message, evidence, action, lambda name: caution.format(quoted(name)))

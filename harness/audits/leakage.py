@@ -4,7 +4,8 @@ from harness.audits.finding import Finding, audit
 from harness.comparison.contest import Contest
 from harness.data.feature_leaks import FeatureLeak, describe_leaks
 from harness.data.leakage import SplitLeak, find_split_leaks
-from harness.records.summary import record
+from harness.errors import quoted, some
+from harness.records.base import record
 
 
 @record
@@ -29,4 +30,9 @@ def leakage(contest: Contest) -> Finding:
     voids = any(leak.fatal for leak in in_split) or bool(evaluator.leaky_features(contest.baseline))
     evidence = Leaks(features=tuple(used.values()), split=tuple(in_split), voids_verdict=voids)
     concerned = [name for name in evaluator.trained if in_split or evaluator.leaky_features(name)]
-    return Finding("raised", message, evidence, concerned, "high", action, voids_verdict=voids)
+    if used and contest.winner and not voids:
+        leaky = some((quoted(name) for name in evaluator.trained if evaluator.leaky_features(name)), 2)
+        caution = f"{leaky} could not win: the label shows through {some(map(quoted, used), 3)}."
+    else:
+        caution = " ".join(texts[0])
+    return Finding("raised", message, evidence, concerned, "high", action, caution, is_grave=True, voids_verdict=voids)

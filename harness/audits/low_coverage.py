@@ -6,9 +6,9 @@ from harness.arrays import places
 from harness.audits.finding import EVERY_ROW_JUDGED, Finding, audit
 from harness.comparison.contest import Contest
 from harness.comparison.evaluator import Evaluator
-from harness.errors import count
+from harness.errors import count, quoted
 from harness.metrics.metric import Metric
-from harness.records.summary import Interval, Number, record
+from harness.records.base import Interval, Number, record
 
 MIN_COVERAGE = 0.8
 _DEEPEST_SHOWN = 100
@@ -42,7 +42,14 @@ def low_coverage(contest: Contest) -> Finding:
         f"as little as {least:.0%}, against {shares[contest.baseline].mean:.0%} for the baseline."
     )
     action = "Have `to_judge.csv` filled in, then pass it to `report` as `judgments=`."
-    return Finding.about(contest, low, message, evidence, action)
+
+    def caution(name: str) -> str:
+        if evaluator.model is None:
+            return f"Only relevant results were marked, so {quoted(contest.winner)} gets no credit for new good ones."
+        share = f"{1 - shares[name].mean:.0%} of the top {depth} of {quoted(name)}"
+        return f"Nobody judged {share}, so those grades are estimated. The interval allows for that."
+
+    return Finding.about(contest, low, message, evidence, action, caution)
 
 
 def _by_rank(evaluator: Evaluator, name: str) -> tuple[float, ...]:

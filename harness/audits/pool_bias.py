@@ -14,7 +14,7 @@ from harness.metrics.definitions import separation
 from harness.metrics.metric import Metric, measure
 from harness.metrics.paired import interval, paired_test
 from harness.metrics.ranking import Ranking, rank
-from harness.records.summary import Interval, Number, record
+from harness.records.base import Interval, Number, record
 
 FALSE_ALARMS = 0.01
 MIN_SEPARATION = 0.05  # from an AUC of one half

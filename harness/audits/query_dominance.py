@@ -5,7 +5,7 @@ import numpy as np
 from harness.arrays import Array
 from harness.audits.finding import Finding, audit
 from harness.comparison.contest import Contest
-from harness.records.summary import Interval, record
+from harness.records.base import Interval, record
 
 LONGEST, MAX_LONGEST_SHARE = 0.1, 0.5
 _NORMAL_95 = 1.96

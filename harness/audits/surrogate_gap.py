@@ -11,8 +11,9 @@ from harness.audits.finding import NOTHING_TRAINED, Finding, audit
 from harness.comparison.contest import Contest
 from harness.comparison.evaluator import Evaluator
 from harness.errors import count
+from harness.records.base import Interval, Number, record
 from harness.records.run import Trace
-from harness.records.summary import Comparison, Interval, Number, View, record
+from harness.records.summary import Comparison, View
 
 _NOT_OF_THE_LOSS = ("ranker", "data.features", "seed")
 _WORST_SHOWN = 3

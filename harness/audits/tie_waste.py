@@ -7,7 +7,7 @@ from harness.audits.finding import NOTHING_TRAINED, Finding, audit
 from harness.comparison.contest import Contest
 from harness.comparison.evaluator import RankedRun
 from harness.metrics.collection import Collection
-from harness.records.summary import Number, record
+from harness.records.base import Number, record
 
 MAX_TIED_SHARE = 0.2
 

@@ -4,7 +4,8 @@ import numpy as np
 
 from harness.audits.finding import Finding, audit
 from harness.comparison.contest import Contest
-from harness.records.summary import Interval, Number, record
+from harness.errors import quoted
+from harness.records.base import Interval, Number, record
 
 
 @record
@@ -25,4 +26,9 @@ def tied_scores(contest: Contest) -> Finding:
     largest = np.nan_to_num([swing.mean for swing in swings.values()]).max()
     message = f"From the worst order of tied scores to the best, {metric} moves by up to {largest:.3f}."
     action = f"Figures here use the `{evaluator.collection.conventions.ties}` order. Check how production breaks ties."
-    return Finding.about(contest, flagged, message, evidence, action)
+
+    def caution(name: str) -> str:
+        swing = swings[name].mean
+        return f"{quoted(name)} gives many results equal scores. Their order could move its figure by {swing:.3f}."
+
+    return Finding.about(contest, flagged, message, evidence, action, caution)

@@ -5,7 +5,7 @@ import numpy as np
 from harness.audits.finding import Finding, audit
 from harness.comparison.contest import MIN_UNITS_FOR_EQUIVALENCE, Contest
 from harness.errors import count
-from harness.records.summary import Number, record
+from harness.records.base import Number, record
 
 
 @record
@@ -22,7 +22,7 @@ def underpowered(contest: Contest) -> Finding:
     difference, wanted = contest.against_baseline[contest.winner], contest.evaluator.config.eval.min_effect
     detectable, units = difference.detectable, difference.units
     evidence = Power(detectable=detectable, min_effect=wanted, independent_queries=units)
-    message = f"With {count(units, 'independent query')}, "
+    message = f"With {count(units, 'independent test query')}, "
     if np.isnan(detectable) or (units < MIN_UNITS_FOR_EQUIVALENCE and detectable <= wanted):
         message += "the noise itself cannot be measured well."
     else:
@@ -30,6 +30,6 @@ def underpowered(contest: Contest) -> Finding:
         if detectable <= wanted:
             return Finding.clear(message, evidence)
     if contest.outcome(contest.winner)[0] == "cannot_tell":
-        return Finding("raised", message, evidence, [contest.winner], "medium", "Add queries.")
+        return Finding("raised", message, evidence, [contest.winner], "medium", "Add test queries.")
     action = "The gap seen here is clear all the same; smaller ones need more queries."
     return Finding("raised", message, evidence, [contest.winner], "low", action)

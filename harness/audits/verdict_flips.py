@@ -6,7 +6,9 @@ import numpy as np
 
 from harness.audits.finding import EVERY_ROW_JUDGED, Finding, audit
 from harness.comparison.contest import Contest
-from harness.records.summary import Comparison, View, record
+from harness.errors import quoted
+from harness.records.base import record
+from harness.records.summary import Comparison, View
 
 _VIEWS: tuple[View, ...] = ("plain", "condensed", "estimated")
 
@@ -45,8 +47,10 @@ def verdict_flips(contest: Contest) -> Finding:
     if not flips:
         return Finding.clear("No view of the unjudged documents has a clearly different leader.", evidence)
     message = (
-        f"With unjudged as 0, {leaders['plain']} leads; on condensed lists, {leaders['condensed']}; "
-        f"by the estimate, {leaders['estimated']}."
+        f"With unjudged as 0, {quoted(leaders['plain'])} has the highest score; on judged documents only, "
+        f"{quoted(leaders['condensed'])}; by the estimate, {quoted(leaders['estimated'])}."
     )
     action = "Do not quote the unjudged-as-0 figure alone."
-    return Finding("raised", message, evidence, list(dict.fromkeys(leaders.values())), "high", action)
+    misled = any(flip.view == "plain" for flip in flips) and leaders["plain"] != contest.winner
+    caution = f"Tools that count unjudged results as irrelevant would put {quoted(leaders['plain'])} first."
+    return Finding("raised", message, evidence, list(dict.fromkeys(leaders.values())), "high", action, caution * misled)

@@ -22,9 +22,11 @@ from harness.data.splits import split_queries
 from harness.errors import ConfigError
 from harness.grid.keys import READING, REVIEWING, allow_only
 from harness.review.checks import check_settings
+from harness.review.gate import failing
 from harness.review.naming import name_runs, swept_axes
 from harness.serving.scores import as_table, with_ranks, write_scores
 from harness.studies import shipping
+from harness.studies.api import open_review
 from harness.studies.importing import import_runs, name_files
 from harness.studies.inputs import check_output
 from harness.studies.judgments import add_judgments, withdraw_judgments
@@ -125,6 +127,14 @@ def export(arguments: Sequence[str]) -> int:
     return DONE
 
 
+def explain(arguments: Sequence[str]) -> int:
+    if len(arguments) < 2:
+        raise ConfigError("Usage: python -m harness explain NAME QUERY")
+    explanation = open_review(arguments[0], HERE.root).explain(" ".join(arguments[1:]))
+    sys.stdout.write(explanation.text(terminal.out.width) if terminal.out.is_terminal else explanation.text())
+    return DONE
+
+
 def ui(arguments: Sequence[str]) -> int:
     from harness.tracking.location import ui_command
 
@@ -150,15 +160,15 @@ def _conclude(
     display.stage("Reviewing")
     summary = publish(study, tracking, invocation.notices.append)
     display.bar.stop()
-    terminal.show_review(plain(summary), study.report_folder / "report.md")
+    terminal.show_review(summary, study.report_folder)
     for notice in invocation.notices:
         terminal.err.print(notice, style="yellow")
     if any(run.status != "ok" for run in summary.runs):
         return RUN_FAILED
     fail_on = study.config.fail_on if fail_on is None else fail_on
-    if failing := [flag.code for flag in summary.flags if flag.code in fail_on]:
-        terminal.err.print(f"Failing, as fail_on asks, on: {', '.join(failing)}", style="red")
-    return FLAGGED if failing else DONE
+    if failed := failing(summary, fail_on):
+        terminal.err.print(f"Failing, as fail_on asks, on: {', '.join(failed)}", style="red")
+    return FLAGGED if failed else DONE
 
 
 def _invocation(name: str | None, arguments: Sequence[str]) -> Invocation:

@@ -27,10 +27,10 @@ _TEXT_KEY = re.compile(
 
 def as_typed(argument: str) -> str:
     key, _, value = argument.partition("=")
-    is_list = key.endswith(".label") and value.startswith("[")
+    is_list = key.endswith((".label", ".show")) and value.startswith("[")
     if not _TEXT_KEY.fullmatch(key) or value in ("", "null") or is_list or re.fullmatch(r"'.*'|\".*\"", value):
         return argument
-    if "," in value and key.lstrip("+") in ("data.incumbent", "data.columns.label"):
+    if "," in value and key.lstrip("+") in ("data.incumbent", "data.columns.label", "data.columns.show"):
         return argument  # a sweep, to be refused as one
     value = escaped(value) if key.endswith((".uri", ".address")) else value
     return f"{key}={QuotedString(value.replace('${', chr(92) + '${'), Quote.single).with_quotes()}"

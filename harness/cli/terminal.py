@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from rich import box
 from rich.console import Console
@@ -16,14 +15,16 @@ from harness.data.splits import Split
 from harness.errors import count, some
 from harness.grid.planning import Grid
 from harness.records.run import RunRecord
-from harness.records.summary import DataFacts
-from harness.report import wording
+from harness.records.summary import DataFacts, Summary
+from harness.report import leaderboard, wording
+from harness.report.writing import HTML, MARKDOWN
 from harness.review.facts import describe_data
 from harness.studies.sweeping import Observer
 
 # Users' text is printed as it is, never read as markup.
 out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 err = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
+_ROWS = 15
 
 
 class Display(Observer):
@@ -61,36 +62,35 @@ class Display(Observer):
             err.print(f"[{self._done}/{self._total}] {name} ({record.seconds:.1f} s)")
 
 
-def show_review(summary: dict[str, Any], report: Path) -> None:
-    metric, rows = summary["metric"], wording.leaderboard(summary, 15)
-    wanted = [f"{metric}:estimated"] * wording.has_estimate(summary) + [f"{metric}:true"]
-    keys = [metric, *(key for key in wanted if rows and key in rows[0]["metrics"])]
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
-    table.add_column("Run", overflow="fold")
-    for heading in (*(key.rpartition(":")[2] for key in keys), "Against baseline"):
-        table.add_column(heading, justify="right", no_wrap=True)
-    for row in rows:
-        against = wording.lead(row["against_baseline"]) or "baseline"
-        values = (wording.number(row["metrics"][key]) for key in keys)
-        is_winner = row["role"] == "winner"
-        table.add_row(row["name"] + " *" * is_winner, *values, against, style="bold" if is_winner else None)
-    if rows:
+def show_review(summary: Summary, folder: Path) -> None:
+    """The leaderboard, then the report's first screen."""
+    if rows := leaderboard.rows(summary, _ROWS):
+        (key, figure), *others = list(leaderboard.columns(summary).items())[:2]
+        table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+        table.add_column("Run", overflow="fold")
+        for heading in (figure, "Against baseline", *(heading for _, heading in others)):
+            table.add_column(heading, justify="right", min_width=5 if heading != "Against baseline" else 25)
+        for row in rows:
+            first, *rest = (wording.number(row.metrics[each]) for each in (key, *(other for other, _ in others)))
+            name = f"{row.name} ({row.role})" if row.role else row.name
+            table.add_row(name, first, wording.lead(row.run.against_baseline), *rest, style="bold" * row.is_winner)
         out.width = out.width if out.is_terminal else 160
         out.print(table, soft_wrap=False)
-        out.print(f"{metric}: {wording.conventions(summary)}.", style="dim")
-        if left_out := summary["query_counts"]["left_out"]:
+        out.print(f"{summary.metric}: {wording.conventions(summary.conventions)}.", style="dim")
+        if summary.view == "plain" and (left_out := summary.query_counts.left_out):
             out.print(f"{count(left_out, 'query')} left out, with nothing known to be relevant.", style="dim")
-    out.print(summary["headline"], style="bold")
-    if summary["verdict"] and summary["verdict"]["winner"]:
-        out.print(wording.difference(summary) + ".")
-        for caveat in summary["verdict"]["caveats"]:
-            out.print(caveat, style="red")
-    if summary["data"]["left_out"]:
-        out.print(wording.left_out(summary["data"]["left_out"]))
-    for flag in summary["flags"]:
-        cure = f" {flag['action']}" if flag["code"] == "leakage" else ""
-        out.print(f"  {flag['code']} ({flag['severity']}): {flag['message']}{cure}", style="yellow")
-    out.print(f"Report: {report}")
+    out.print(summary.decision.text if summary.decision else summary.headline, style="bold")
+    if evidence := wording.evidence(summary):
+        out.print(evidence)
+    for each in summary.recommendations:
+        out.print(f"  {each.axis}={each.value or 'any'}. {wording.alternatives(each)}")
+    for caution in summary.cautions:
+        out.print(f"- {caution}", style="yellow")
+    if summary.data.left_out:
+        out.print(wording.left_out(summary.data.left_out))
+    if summary.flags:
+        out.print("Flags: " + ", ".join(f"{flag.code} ({flag.severity})" for flag in summary.flags), style="dim")
+    out.print(f"Report: {folder / MARKDOWN}, and {HTML} beside it")
 
 
 class Checking(Display):

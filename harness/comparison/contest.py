@@ -72,12 +72,20 @@ class Contest:
             return "cannot_tell", "unjudged"
         return "cannot_tell", "few_queries" if difference.units < MIN_UNITS_FOR_EQUIVALENCE else "noise"
 
-    def indistinguishable_from(self, name: str) -> list[str]:
-        evaluator = self.evaluator
-        others = [other for other in evaluator.configurations if other != name]
-        others = [other for other in others if other == self.baseline or not evaluator.leaky_features(other)]
-        gaps = evaluator.compare_together([[(other, name)] for other in others])
-        return [other for other, gap in zip(others, gaps, strict=True) if not (gap.low > 0 or gap.high < 0)]
+    @cached_property
+    def against_winner(self) -> dict[str, Difference]:
+        """The other honest challengers. How the baseline stands is the verdict, and is not asked twice."""
+        if (winner := self.winner) is None:
+            return {}
+        others = [name for name in self.challengers if name != winner and not self.evaluator.leaky_features(name)]
+        return dict(zip(others, self.evaluator.compare_together([[(name, winner)] for name in others]), strict=True))
+
+    def outcome_against_winner(self, name: str) -> Outcome:
+        if name != self.baseline:
+            difference = self.against_winner[name]
+            return self._read(difference, *difference.interval) or "cannot_tell"
+        outcome = self.outcome(str(self.winner))[0]
+        return "worse" if outcome == "better" else "better" if outcome == "worse" else outcome
 
     def discount_gap(self, name: str) -> Array:
         """How much more a configuration counts on each test document than the baseline does."""

@@ -1,7 +1,7 @@
 """Differences between runs, with intervals that cover the sample of queries and the unjudged documents."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -63,6 +63,12 @@ class Difference:
     @property
     def queries(self) -> int:
         return int(np.sum(~np.isnan(self.by_query)))
+
+    def agreeing_with_test(self, confidence: float) -> "Difference":
+        """An interval may exclude 0 only if the randomisation test rejects it too."""
+        if self.p_value <= 1 - confidence or np.isnan(self.low):
+            return self
+        return replace(self, low=min(self.low, 0.0), high=max(self.high, 0.0))
 
     def as_comparison(self) -> dict[str, Any]:
         """The fields of a `Comparison`."""

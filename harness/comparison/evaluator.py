@@ -148,7 +148,8 @@ class Evaluator:
     ) -> list[Difference]:
         """Each is the mean difference over its pairs. The intervals hold for all of them at once."""
         contrasts = [np.mean([self._weights[a] - self._weights[b] for a, b in pairs], axis=0) for pairs in comparisons]
-        return self._differences([self.measured(view)] if view else self._estimates, contrasts, queries)
+        found = self._differences([self.measured(view)] if view else self._estimates, contrasts, queries)
+        return [difference.agreeing_with_test(self.config.eval.confidence) for difference in found]
 
     def average(self, values: Array, names: Sequence[str]) -> dict[str, Difference]:
         """Each configuration's mean of a statistic that has a row a query and a column a run."""

@@ -107,7 +107,7 @@ def hide_outside_pool(data: RankingData, depth: int) -> RankingData:
     truth = data.rows.get("truth", data.rows["label"])
     rows = data.rows.assign(label=data.rows["label"].where(pooled), truth=truth)
     outside = data.outside.assign(label=np.nan, truth=data.outside["label"])
-    note = f"Labels outside the incumbent's top {depth} are hidden; only `:true` figures use them."
+    note = f"Labels outside the incumbent's top {depth} are hidden; only the true figures use them."
     return RankingData(data.features, rows, replace(data.schema, notes=(*data.schema.notes, note)), outside)
 
 

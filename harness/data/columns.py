@@ -12,7 +12,7 @@ from harness.config import DataConfig
 from harness.data.formats.text import where
 from harness.data.formats.values import as_name, as_numbers, as_text, as_times, try_numbers
 from harness.data.names import kind_by_name
-from harness.data.ranking_data import Schema
+from harness.data.ranking_data import SHOWN, Schema
 from harness.errors import ConfigError, DataError, some, suggest
 
 # Usual names for each role. An earlier group wins; two names from one group are ambiguous.
@@ -22,6 +22,7 @@ SPELLINGS = {
     "label": ["label grade relevance rel judgment judgement relevancelabel", "finalrating", "rating"],
     "fold": ["fold", "split"],
     "incumbent": ["incumbent"],
+    "show": ["title doctitle producttitle itemtitle productname"],
     "text": [
         "querytext keywords searchterm",
         "query",
@@ -54,26 +55,29 @@ def could_be(name: str, roles: Iterable[str], config: DataConfig) -> bool:
     """Whether a column may play one of the roles."""
     for role in roles:
         given = getattr(config.columns, role, None)
-        if simplify(name) in ([simplify(given)] if given else " ".join(SPELLINGS.get(role, [])).split()):
+        named = [given] if isinstance(given, str) else given or ()
+        if simplify(name) in (list(map(simplify, named)) or " ".join(SPELLINGS.get(role, [])).split()):
             return True
     return False
 
 
 def assign_roles(
-    names: Sequence[str], config: DataConfig, source: object, wanted: Collection[str] = SPELLINGS
+    frame: pd.DataFrame, config: DataConfig, source: object, wanted: Collection[str] = SPELLINGS
 ) -> dict[str, list[str]]:
-    """The columns of each role: one each, except that several raters may each have a label column."""
-    roles: dict[str, list[str]] = {}
+    """The columns of each role: one each, except that there may be several raters' labels, and several to show."""
+    names, roles = list(frame), dict[str, list[str]]()
     for role, given in (vars(config.columns) | {"incumbent": config.incumbent_column}).items():
         if given:
             key = "data.incumbent" if role == "incumbent" else f"data.columns.{role}"
             roles[role] = [require(name, names, key) for name in ([given] if isinstance(given, str) else given)]
     for role in (role for role in SPELLINGS if role in wanted):
-        taken = {name for key, columns in roles.items() for name in columns if key not in ("group", "segment")}
+        taken = {name for key, columns in roles.items() for name in columns if key not in ("group", "segment", "show")}
         for group in SPELLINGS[role]:
             found = [name for name in names if simplify(name) in group.split() and name not in taken]
-            if len(found) > 1 and role not in roles and role != "text":
+            if len(found) > 1 and role not in roles and role not in ("text", "show"):
                 raise DataError(f"{source}: {some(found)} could each be the {role}. Set data.columns.{role}.")
+            if role == "show":  # a number, such as a score on the title, is a feature
+                found = [name for name in found if _kind(frame[name]) == "text"]
             if found:
                 roles.setdefault(role, found[:1])
     if "query" not in roles:
@@ -89,6 +93,8 @@ def role_values(frame: pd.DataFrame, origin: pd.DataFrame, roles: dict[str, list
             rows[role] = as_numbers(frame[name], origin, f"column {name!r}")
         elif role == "time":
             rows[role] = as_times(frame[name], origin, name)
+        elif role == "show":
+            rows = rows.assign(**{SHOWN + column: as_text(frame[column]) for column in roles[role]})
         elif role != "label":
             rows[role] = as_text(frame[name])
         if role in ("query", "doc", "fold", "weight", "time") and (empty := rows[role].isna()).any():

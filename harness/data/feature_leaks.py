@@ -10,12 +10,14 @@ import numpy as np
 import pandas as pd
 
 from harness.arrays import Array, kept_offsets, owners, spread, totals
+from harness.errors import quoted
 
 # Of pairs of unequal grade. The best honest feature in the public sets orders 91% of them.
 MIN_PAIR_ACCURACY = 0.98
 _MIN_PAIRS = 50
 _PARTNERS = 30  # each row is paired with so many others
 _MAX_PAIRS = 10_000
+_MIN_OTHERS = 2  # rows with the same value, for it to be a code and not a document seen twice
 _SAMPLE_ROWS = 20_000
 
 # A set of rows gives the label away if it has almost none of the exceptions that its queries would lead one to
@@ -86,7 +88,7 @@ def find_feature_leaks(
 
 def describe_leaks(leaks: Sequence[FeatureLeak]) -> tuple[str, str]:
     """What was found, and the cure."""
-    found = " ".join(f"{leak.feature} {leak.finding}." for leak in leaks[:_SHOWN])
+    found = " ".join(f"{quoted(leak.feature)} {leak.finding}." for leak in leaks[:_SHOWN])
     found += f" So do {len(leaks) - _SHOWN} more features." if len(leaks) > _SHOWN else ""
     names = [leak.feature for leak in leaks]
     drop, trust = _override("data.features", [f"-{name}" for name in names]), _override("data.trusted", names)
@@ -135,7 +137,9 @@ def _pair_accuracy(values: Array, labels: Array, better: Array, worse: Array) ->
     # As codes in no order: the mean label of the other rows that have the same value.
     codes = pd.factorize(values, use_na_sentinel=False)[0]
     others = np.bincount(codes)[codes] - 1
-    means = np.where(others, (np.bincount(codes, labels)[codes] - labels) / np.maximum(others, 1), labels.mean())
+    means = np.where(
+        others >= _MIN_OTHERS, (np.bincount(codes, labels)[codes] - labels) / np.maximum(others, 1), labels.mean()
+    )
     return 0.5 + 0.5 * max(*as_numbers, margin(means))
 
 

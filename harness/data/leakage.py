@@ -16,7 +16,7 @@ from harness.errors import count
 
 FATAL_SHARE = 0.05  # of the test part
 _NOTABLE_SHARE = 0.01
-_EXAMPLES = 3
+_EXAMPLES = 2
 _SPLIT_ANEW = "Let the harness split: set `split.folds` to a number other than that of the given parts."
 
 

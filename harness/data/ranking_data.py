@@ -9,13 +9,14 @@ import numpy as np
 import pandas as pd
 import xxhash
 
-from harness.arrays import Array, run_offsets
+from harness.arrays import Array, owners, run_offsets
 from harness.config import parse, plain
 from harness.data.feature_leaks import FeatureLeak, find_feature_leaks
 from harness.data.scale import Scale
 from harness.files import digest, read_versioned, staged, write_json
 
 FORMAT = 2
+SHOWN = "show:"  # in front of the name of each column that is kept for people to read
 
 
 @dataclass(frozen=True)
@@ -116,10 +117,17 @@ class RankingData:
         columns = np.array([self.feature_names.index(name) for name in features], dtype=int)
         return np.asarray(self.features[np.ix_(np.arange(len(self))[rows], columns)])
 
+    def shown(self, rows: Array) -> pd.DataFrame:
+        """The titles, and whatever else `data.columns.show` names, of some rows."""
+        columns = {name: name.removeprefix(SHOWN) for name in self.rows if name.startswith(SHOWN)}
+        return self.rows[list(columns)].iloc[rows].rename(columns=columns)
+
     def with_leaks(self) -> "RankingData":
         """The data, with the features that know the label noted in its schema."""
         scale = self.schema.scale
         labels = np.nan_to_num(self.labels) if scale.only_positives else self.labels
+        if self.has("unit"):  # related queries repeat each other, which would make any feature look all-knowing
+            labels = np.where(self.column("unit") == owners(self.offsets), labels, np.nan)
         leaks = find_feature_leaks(self.features, self.feature_names, labels, self.offsets, scale.worst)
         return replace(self, schema=replace(self.schema, leaks=leaks))
 

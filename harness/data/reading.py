@@ -25,7 +25,7 @@ from harness.errors import ConfigError, DataError, some
 
 Source: TypeAlias = Sequence[Path] | pd.DataFrame
 Given: TypeAlias = str | pd.DataFrame  # a file, a glob or a folder, or the table itself
-_TEXT_ROLES = ("query", "doc", "fold", "group", "segment", "text")
+_TEXT_ROLES = ("query", "doc", "fold", "group", "segment", "text", "show")
 
 
 @dataclass
@@ -84,7 +84,7 @@ def read_sheet(source: Source, config: DataConfig, notes: list[str], on_bytes: O
                 raise DataError(f"{some(kinds.values())} mix LETOR with tables. Give all parts one format.")
             return _letor_sheet(source, config, notes, on_bytes)
     frame, origin = read_frames(source, config, on_bytes)
-    roles = assign_roles(list(frame), config, origin["file"].iloc[0])
+    roles = assign_roles(frame, config, origin["file"].iloc[0])
     return Sheet(labelled_rows(frame, origin, roles, config, notes), *read_features(frame, origin, roles, config))
 
 
@@ -105,9 +105,11 @@ def read_votes(given: Given, config: DataConfig, notes: list[str], needs_doc: bo
         table, origin = read_frames(source, config)
         named = {role: getattr(config.columns, role) for role in ("query", "doc", "time", "group", "segment")}
         own = Columns(
-            label=config.columns.label, **{r: name for r, name in named.items() if name and find(name, list(table))}
+            label=config.columns.label,
+            show=tuple(name for name in config.columns.show or () if find(name, list(table))),
+            **{r: name for r, name in named.items() if name and find(name, list(table))},
         )
-        roles = assign_roles(list(table), DataConfig(columns=own), name_of(given), ("query", "doc", "label", "text"))
+        roles = assign_roles(table, DataConfig(columns=own), name_of(given), ("query", "doc", "label", "text", "show"))
         if "label" not in roles and (score := find("score", list(table))):  # BEIR's qrels
             roles["label"], form = [score], "qrels"
         rows = labelled_rows(table, origin, roles, config, notes)

@@ -19,7 +19,7 @@ from harness.data.formats.values import as_numbers
 from harness.data.hashing import hash_text, pair_keys
 from harness.data.incumbent import looks_like_ranks
 from harness.data.labels import no_match
-from harness.data.ranking_data import RankingData, Schema
+from harness.data.ranking_data import SHOWN, RankingData, Schema
 from harness.data.reading import Given, Votes, merge_votes, name_of, read_frames, read_votes
 from harness.data.related import find_units
 from harness.data.scale import decide_scale
@@ -66,13 +66,18 @@ def read_runs(
     if "junk" in rows:
         rows["junk"] = rows["junk"].eq(True)
     features = np.empty((len(rows), 0), np.float32)
-    rows, offsets = _with_query_facts(rows, votes.rows, config.columns), run_offsets(rows["query"].array)
+    rows, offsets = _with_descriptions(rows, votes.rows, config.columns), run_offsets(rows["query"].array)
     rows["unit"] = spread(find_units(rows, features, offsets, has_doc_ids=False), offsets).astype(np.int32)
     return RankingData(features, rows, Schema(notes=tuple(notes), scale=scale)), found
 
 
-def _with_query_facts(rows: pd.DataFrame, votes: pd.DataFrame, columns: Columns) -> pd.DataFrame:
-    """A table of judgments may also give each query's text, group and segment."""
+def _with_descriptions(rows: pd.DataFrame, votes: pd.DataFrame, columns: Columns) -> pd.DataFrame:
+    """A table of judgments may also give each query's text, group and segment, and each document's title."""
+    shown = [name for name in votes if name.startswith(SHOWN)]
+    if len(shown) < len(columns.show or ()):
+        raise ConfigError(f"data.columns.show names {some(columns.show or ())}, and the judgments lack some of them.")
+    for name in shown:
+        rows[name] = pd.Series(pair_keys(rows)).map(votes[name].groupby(pair_keys(votes)).first()).astype("str")
     for role in ("text", "group", "segment"):
         if role in votes:
             rows[role] = rows["query"].map(votes.groupby("query")[role].first()).astype("str")
@@ -84,7 +89,7 @@ def _with_query_facts(rows: pd.DataFrame, votes: pd.DataFrame, columns: Columns)
 def _from_table(table: pd.DataFrame, config: DataConfig) -> pd.DataFrame:
     frame, origin = read_frames(table, config)
     query, doc = (name and find(name, list(frame)) for name in (config.columns.query, config.columns.doc))
-    roles = assign_roles(list(frame), DataConfig(columns=Columns(query, doc)), "A run's DataFrame", ("query", "doc"))
+    roles = assign_roles(frame, DataConfig(columns=Columns(query, doc)), "A run's DataFrame", ("query", "doc"))
     if "doc" not in roles or not (score := find("score", list(frame))):
         raise DataError(f"A run's DataFrame needs the columns query, doc and score, and has {some(frame, 10)}.")
     return role_values(frame, origin, roles).assign(score=as_numbers(frame[score], origin, "the score"))

@@ -4,8 +4,9 @@ import numpy as np
 import pandas as pd
 
 from harness.arrays import Array
-from harness.config import JudgeConfig
+from harness.config import Config
 from harness.data.hashing import pair_keys
+from harness.data.ranking_data import RankingData
 from harness.estimation.relevance import RelevanceModel
 from harness.files import digest
 from harness.metrics.collection import Collection
@@ -16,26 +17,43 @@ _IDEAL_LIST_STAKE = 0.05  # of the mean stake goes to every document, as any of 
 
 
 def choose_to_judge(
-    collection: Collection, model: RelevanceModel | None, stake: Array, tested: Array, depth: int, config: JudgeConfig
+    collection: Collection, model: RelevanceModel | None, stake: Array, tested: Array, depth: int, config: Config
 ) -> pd.DataFrame:
-    """A shuffled list for an assessor, with the `probability` that each row had of being on it.
+    """A list for an assessor, by query and otherwise shuffled, with the `probability` that each row had of being on it.
 
     `stake` is how differently the runs count on each document. `item` survives a spreadsheet that mangles ids.
     """
     worth = _worth(collection, model, stake, depth) * (collection.unjudged & collection.spread(tested))
     by_worth = np.flatnonzero(worth > 0)
     by_worth = by_worth[np.argsort(-worth[by_worth], kind="stable")]
-    budget = min(config.budget or PER_QUERY * int(tested.sum()), len(by_worth))
-    at_random = max(round(budget * config.random_share), min(budget, 1))
+    budget = min(config.judge.budget or PER_QUERY * int(tested.sum()), len(by_worth))
+    at_random = max(round(budget * config.judge.random_share), min(budget, 1))
     certain = budget - at_random
     chances = np.append(np.ones(certain), _inclusion(worth[by_worth[certain:]], at_random))
     drawn = _systematic_sample(chances, np.random.default_rng(int(collection.grades.judged.sum())))
 
-    shown = [name for name in ("query", "text", "doc") if collection.data.has(name)]
-    chosen = collection.data.rows[shown].iloc[collection.source[by_worth[drawn]]].reset_index(drop=True)
-    name = digest(pair_keys(chosen).tolist(), chances[drawn].tolist())[:6]
-    chosen.insert(0, "item", [f"j{name}-{number + 1}" for number in range(len(chosen))])
-    return chosen.assign(label=np.nan, probability=chances[drawn])
+    rows = collection.source[by_worth[drawn]]
+    by_query = np.argsort(pd.factorize(collection.data.rows["query"].iloc[rows])[0], kind="stable")
+    return _laid_out(collection.data, rows[by_query], chances[drawn][by_query], config)
+
+
+def _laid_out(data: RankingData, rows: Array, chances: Array, config: Config) -> pd.DataFrame:
+    ids = data.rows.filter(["query", "text", "doc"]).iloc[rows].rename(columns={"text": "query_text"})
+    name = digest(pair_keys(ids).tolist(), chances.tolist())[:6]
+    ids.insert(0, "item", [f"j{name}-{number + 1}" for number in range(len(ids))])
+    answers = pd.DataFrame({"label": np.nan, "scale": _scale(data, config), "probability": chances}, ids.index)
+    shown = data.shown(rows).rename(
+        columns=lambda column: f"{column} (shown)" if column in {*ids, *answers} else column
+    )
+    return pd.concat([ids, shown, answers], axis=1).reset_index(drop=True)
+
+
+def _scale(data: RankingData, config: Config) -> str:
+    """In the words that the data's own labels use."""
+    named = {name: grade for name, grade in (config.data.grades or {}).items() if grade is not None}
+    if len(named) > 1:
+        return "from worst to best: " + ", ".join(sorted(named, key=named.__getitem__))
+    return f"from {data.schema.scale.worst:g} (irrelevant) to {data.schema.scale.best:g} (best)"
 
 
 def _worth(collection: Collection, model: RelevanceModel | None, stake: Array, depth: int) -> Array:

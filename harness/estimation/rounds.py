@@ -64,7 +64,8 @@ def _read(returned: Given, config: DataConfig, lists: Sequence[pd.DataFrame]) ->
     item = find("item", list(frame))
     if not (item and lists and as_text(frame[item]).str.fullmatch(r"j[0-9a-f]{6}-\d+").any()):
         return read_votes(returned, config, []).rows.dropna(subset="label")
-    votes = read_votes(returned, replace(config, columns=Columns(doc=item, label=config.columns.label)), []).rows
+    label = ("label",) if "label" in frame and frame["label"].notna().any() else config.columns.label
+    votes = read_votes(returned, replace(config, columns=Columns(doc=item, label=label)), []).rows
     items = pd.concat(lists).drop_duplicates("item").set_index("item")
     if len(strange := votes["doc"][~votes["doc"].isin(items.index)]):
         raise DataError(

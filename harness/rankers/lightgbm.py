@@ -104,6 +104,11 @@ class Model:
     def importance(self) -> Array:
         return self.booster.feature_importance("gain", self.iterations)
 
+    def contributions(self, features: Array) -> Array:
+        if self.booster.params.get("linear_tree"):  # LightGBM has no SHAP values for these
+            return np.zeros(features.shape)
+        return np.asarray(self.booster.predict(features, num_iteration=self.iterations, pred_contrib=True))[:, :-1]
+
     def dump(self) -> bytes:
         return self.booster.model_to_string(self.iterations).encode()
 

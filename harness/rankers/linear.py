@@ -66,6 +66,10 @@ class Model:
     def importance(self) -> Array:
         return np.bincount(self.columns, np.abs(self.weights[:-1]), self.width)
 
+    def contributions(self, features: Array) -> Array:
+        by_term = (self.design(features) * np.array(self.weights))[:, :-1]
+        return np.asarray(by_term @ np.eye(self.width)[self.columns])
+
     def dump(self) -> bytes:
         return json.dumps(vars(self)).encode()
 

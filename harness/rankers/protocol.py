@@ -40,6 +40,9 @@ class Model(Protocol):
     def importance(self) -> Array:
         """A non-negative number for each feature."""
 
+    def contributions(self, features: Array) -> Array:
+        """What each feature adds to each row's score, up to a constant."""
+
     def dump(self) -> bytes:
         """The library's own file format."""
 

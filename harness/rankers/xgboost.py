@@ -81,6 +81,10 @@ class Model:
         gains = self.booster.get_score(importance_type="total_gain")
         return np.array([gains.get(f"f{place}", 0.0) for place in range(self.booster.num_features())])
 
+    def contributions(self, features: Array) -> Array:
+        data = xgboost.DMatrix(features, feature_types=self.booster.feature_types, enable_categorical=True)
+        return np.asarray(self.booster.predict(data, pred_contribs=True), np.float64)[:, :-1]
+
     def dump(self) -> bytes:
         return bytes(self.booster.save_raw("json"))
 

@@ -1,37 +1,27 @@
 """The summary: all that a review found, and all that a report may show. `summary.json` has the same fields."""
 
-import math
 from dataclasses import field, replace
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar, dataclass_transform
+from typing import Annotated, Any, Literal, Self
 
 import pandas as pd
-from pydantic import BeforeValidator, ConfigDict, Field
-from pydantic.dataclasses import dataclass
+from pydantic import Field
 
 from harness.config import Conventions, parse, plain
 from harness.files import json_bytes, read_versioned
+from harness.records.base import Interval, Number, record
+from harness.records.examples import Example
 
 FORMAT = 1
 SUMMARY = "summary.json"
-Kind = TypeVar("Kind")
 
-Number = Annotated[float | None, BeforeValidator(lambda x: x if x is not None and math.isfinite(x) else None)]
-Interval = tuple[Number, Number]
+Action = Literal["ship", "keep", "judge", "more_queries", "fix_data", "either"]
 Outcome = Literal["better", "worse", "equivalent", "cannot_tell"]
 Reason = Literal["noise", "few_queries", "unjudged", "leakage", "upside_down"]
 Severity = Literal["high", "medium", "low"]
 Status = Literal["raised", "clear", "not_assessable"]
 # How unjudged documents count: as grade 0, dropped, drawn from the relevance model, or at their hidden grade.
 View = Literal["plain", "condensed", "estimated", "true"]
-
-
-@dataclass_transform(frozen_default=True, kw_only_default=True, field_specifiers=(field,))
-def record(kind: type[Kind]) -> type[Kind]:
-    """A frozen dataclass that holds plain values: NumPy's are converted, and a `Number` that is not finite is None."""
-    config = ConfigDict(defer_build=True, arbitrary_types_allowed=True)
-    made: Any = dataclass(kind, frozen=True, kw_only=True, config=config)
-    return made  # type: ignore[no-any-return]
 
 
 @record
@@ -45,6 +35,8 @@ class Comparison:
 
 @record
 class AgainstBaseline(Comparison):
+    """Queries are counted only where their figures are known, and not estimated."""
+
     wins: int | None = None
     ties: int | None = None
     losses: int | None = None
@@ -74,6 +66,7 @@ class Sensitivity:
     only_positives: bool
     tipping_odds: Number = None  # the multiple of their estimated odds of relevance at which the sign turns
     judgments_needed: int | None = None
+    outweighs_noise: bool = False  # they widen the interval more than the sample of queries does
 
 
 @record
@@ -90,10 +83,35 @@ class Verdict(AgainstBaseline):
     queries: int = 0
     min_effect: float
     detectable: Number = None
-    queries_needed: int | None = None
+    queries_needed: int | None = None  # in all, to detect `min_effect`
+    units: int = 0  # independent queries, or groups of related ones
+    more_units: int | None = None  # that would probably settle a `cannot_tell`
     caveats: tuple[str, ...] = ()
     indistinguishable: tuple[str, ...] = ()
     unjudged: Sensitivity | None = None
+
+    @property
+    def is_withheld(self) -> bool:
+        """The data is at fault, so the figures say nothing."""
+        return self.reason in ("leakage", "upside_down")
+
+
+@record
+class Decision:
+    action: Action
+    text: str
+
+
+@record
+class Recommendation:
+    """The winner's value on an axis, or None if it has no use for the axis. Other values go by their outcome."""
+
+    axis: str
+    value: str | None
+    better: tuple[str, ...] = ()
+    worse: tuple[str, ...] = ()
+    equivalent: tuple[str, ...] = ()
+    cannot_tell: tuple[str, ...] = ()
 
 
 @record
@@ -118,6 +136,7 @@ class RunSummary:
     seed_spread: Number = None
     missing_queries: tuple[str, ...] = ()
     against_baseline: AgainstBaseline | None = None
+    against_winner: Comparison | None = None  # for all but the baseline, which has the verdict
     scores: str | None = None  # the file, once it is stored
     mlflow_run_id: str | None = None
 
@@ -235,17 +254,21 @@ class ShippedModel:
 
 @record
 class Tables:
-    """What is too long for `summary.json`, and goes into CSV files beside it."""
+    """What is too long for `summary.json`, and goes into the files beside it."""
 
     by_query: pd.DataFrame | None = None
     curves: pd.DataFrame | None = None
     to_judge: pd.DataFrame | None = None
+    examples: tuple[Example, ...] = ()
 
 
 @record
 class Summary:
     format: int = FORMAT
     name: str
+    decision: Decision | None = None  # None only in a summary of release 0.1.0
+    cautions: tuple[str, ...] = ()
+    recommendations: tuple[Recommendation, ...] = ()
     headline: str
     metric: str
     depth: int = 10  # the top of the list, for coverage
@@ -277,6 +300,16 @@ class Summary:
     @property
     def winner(self) -> RunSummary | None:
         return next((run for run in self.runs if self.verdict and run.name == self.verdict.winner), None)
+
+    @property
+    def view(self) -> View:
+        """The one that decides."""
+        return "estimated" if self.to_judge and not self.only_positives else "plain"
+
+    @property
+    def deciding_key(self) -> str:
+        """The deciding figure's key in a run's `metrics`."""
+        return view_key(self.metric, self.view)
 
     def with_run_fields(self, name: Literal["scores", "mlflow_run_id"], by_id: dict[str, Any]) -> Self:
         """The summary once its runs are stored or logged somewhere."""

@@ -1,1 +1,1 @@
-"""The summary as Markdown and figures. Nothing is computed here."""
+"""The summary as Markdown, HTML, figures and tables. Nothing is measured here."""

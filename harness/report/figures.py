@@ -1,17 +1,20 @@
-"""The figures. Colours are Okabe and Ito's, and no meaning rests on colour alone."""
+"""The figures. A run keeps its colour, one of Okabe and Ito's, in all of them, and no meaning rests on that alone."""
 
+import warnings
 from collections.abc import Callable
+from io import BytesIO
 from typing import Any, NamedTuple
 
 import matplotlib
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from harness.records.summary import view_key
-from harness.report.wording import VIEWS, has_estimate, largest, leaderboard, varied
+from harness.records.summary import Comparison, Summary, view_key
+from harness.report import leaderboard
+from harness.report.leaderboard import Row
+from harness.report.wording import VIEWS, figure_name, signed
 
-BLUE, ORANGE, GREEN, PINK, SKY, GREY = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#56B4E9", "#777777"
-LINES = [(BLUE, "-"), (ORANGE, "--"), (GREEN, "-."), (PINK, ":"), (SKY, (0, (5, 1, 1, 1, 1, 1))), (GREY, (0, (8, 2)))]
 STYLE: Any = {
     "font.size": 9,
     "text.parse_math": False,
@@ -23,61 +26,119 @@ STYLE: Any = {
     "savefig.dpi": 110,
 }
 _ROWS = 20
+_MARKERS = {"estimated": "o", "plain": "s", "condensed": "^", "true": "x"}
 
 
-class Review(NamedTuple):
-    summary: dict[str, Any]
-    tables: dict[str, Any]
+class Pen(NamedTuple):
+    color: str
+    linestyle: Any = "-"
 
 
-def draw_all(review: Review, save: Callable[[str, Figure | None], None]) -> list[str]:
-    """Draw each figure that has something to show, and return their names."""
-    drawn = []
-    with matplotlib.rc_context(STYLE):
-        for draw in (intervals, effects, views, coverage, curves):
-            save(draw.__name__, figure := draw(review))
-            drawn += [draw.__name__] if figure else []
+WINNER, BASELINE, OTHER = Pen("#D55E00"), Pen("#000000", "--"), Pen("#8A8A8A", (0, (8, 2)))
+_FEATURED = (
+    Pen("#0072B2", "-."),
+    Pen("#009E73", ":"),
+    Pen("#CC79A7", (0, (5, 1, 1, 1, 1, 1))),
+    Pen("#56B4E9", (0, (3, 1))),
+)
+
+
+def pens(summary: Summary) -> dict[str, Pen]:
+    """By configuration. Those that are drawn as lines have a pen of their own."""
+    every = leaderboard.rows(summary)
+    featured = dict.fromkeys(
+        row.name for row in [*leaderboard.varied(summary), *every] if not (row.is_winner or row.is_baseline)
+    )
+    own = dict(zip(featured, _FEATURED, strict=False))
+    return {
+        row.name: WINNER if row.is_winner else BASELINE if row.is_baseline else own.get(row.name, OTHER)
+        for row in every
+    }
+
+
+def names(summary: Summary) -> list[str]:
+    """The figures that have something to show."""
+    verdict = summary.verdict
+    shows = {
+        "decision": verdict and not verdict.is_withheld and None not in verdict.interval,
+        "intervals": len(summary.configurations) > 2,
+        "effects": any(effect.difference is not None for effect in summary.effects),
+        "views": summary.view == "estimated",
+        "coverage": summary.to_judge,
+        "curves": summary.tables.curves is not None,
+    }
+    return [name for name in DRAWINGS if shows[name]]
+
+
+def pictures(summary: Summary) -> dict[str, bytes]:
+    """PNG files by name."""
+    drawn = {}
+    with matplotlib.rc_context(STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")  # a name in a script that the font lacks
+        for name in names(summary):
+            DRAWINGS[name](summary).savefig(picture := BytesIO(), format="png", metadata={"Software": None})
+            drawn[f"{name}.png"] = picture.getvalue()
     return drawn
 
 
-def intervals(review: Review) -> Figure | None:
-    summary = review.summary
-    rows = [row for row in leaderboard(summary, _ROWS) if row["against_baseline"]]
-    points = [(_label(row), row["against_baseline"], row["role"] == "winner") for row in rows]
-    return _forest(points, f"Difference in {summary['metric']} from {_short(summary['baseline'])}")
+def decision(summary: Summary) -> Figure:
+    assert summary.verdict is not None
+    verdict, figure = summary.verdict, Figure((8, 1.55), layout="constrained")
+    middle, low, high = (value or 0.0 for value in (verdict.difference, *verdict.interval))
+    reach = 1.2 * max(abs(low), abs(high), 2.5 * verdict.min_effect)
+    axes = figure.subplots()
+    axes.axvspan(-verdict.min_effect, verdict.min_effect, color="#E4E4E4", label="too small to matter")
+    axes.axvline(0, color=BASELINE.color, linewidth=1)
+    axes.plot([low, high], [0, 0], color=WINNER.color, linewidth=4, solid_capstyle="butt", label="plausible range")
+    axes.plot(middle, 0, "D", color=WINNER.color, markeredgecolor="white", ms=11)
+    axes.annotate(signed(middle), (middle, 0), (0, 10), textcoords="offset points", ha="center", weight="bold", size=11)
+    axes.text(0.01, 0.06, "← worse", transform=axes.transAxes, size=10)
+    axes.text(0.99, 0.06, "better →", transform=axes.transAxes, ha="right", size=10)
+    axes.set(xlim=(-reach, reach), ylim=(-1, 1.3), yticks=[], xlabel=f"Difference in {figure_name(summary)}")
+    axes.set_title(f"{_short(verdict.winner, 44)} against {_short(verdict.baseline, 36)}")
+    axes.spines["left"].set_visible(False)
+    axes.legend(loc="upper left" if middle >= 0 else "upper right", borderaxespad=0, fontsize=8)
+    return figure
 
 
-def effects(review: Review) -> Figure | None:
-    rows = largest([row for row in review.summary["effects"] if row["pairs"]], _ROWS)
-    points = [(_short(f"{row['axis']}: {row['value']} against {row['reference']}"), row, False) for row in rows]
-    return _forest(points, f"Effect on {review.summary['metric']}, other axes matched")
+def intervals(summary: Summary) -> Figure:
+    colours, rows = pens(summary), leaderboard.rows(summary, _ROWS)
+    points = [(_label(row), row.run.against_baseline, colours[row.name]) for row in rows if row.run.against_baseline]
+    return _forest(points, f"Difference in {figure_name(summary)} from {_short(summary.baseline)}")
 
 
-def views(review: Review) -> Figure | None:
-    summary = review.summary
-    if not has_estimate(summary):
-        return None
-    rows = leaderboard(summary, _ROWS)
+def effects(summary: Summary) -> Figure:
+    shown = leaderboard.largest([effect for effect in summary.effects if effect.pairs], _ROWS)
+    points = [(_short(f"{effect.axis}: {effect.value} against {effect.reference}"), effect, OTHER) for effect in shown]
+    return _forest(points, f"Effect on {figure_name(summary)}, averaged over the other axes")
+
+
+def views(summary: Summary) -> Figure:
+    rows, colours, shown = leaderboard.rows(summary, _ROWS), pens(summary), leaderboard.views(summary)
     figure, axes = _rows([_label(row) for row in rows], extra=0.3)
-    for (view, label), colour, marker in zip(VIEWS.items(), (ORANGE, SKY, BLUE, "black"), "s^ox", strict=True):
-        key = view_key(summary["metric"], view)
-        if key in rows[0]["metrics"]:
-            axes.plot([row["metrics"][key] for row in rows], range(len(rows)), marker, color=colour, label=label, ms=5)
-    axes.set_xlabel(f"{summary['metric']} under each view of the unjudged documents")
+    for view in shown:
+        style: dict[str, Any] = {
+            "marker": _MARKERS[view],
+            "ms": 5,
+            "fillstyle": "full" if view == summary.view else "none",
+        }
+        for place, row in enumerate(rows):
+            if (value := row.metrics[view_key(summary.metric, view)]) is not None:
+                axes.add_line(Line2D([value], [place], color=colours[row.name].color, **style))
+        axes.plot([], [], color=OTHER.color, linestyle="", label=VIEWS[view], **style)
+    axes.autoscale(axis="x")
+    axes.set_xlabel(f"{summary.metric} under each view of the unjudged documents")
     figure.legend(loc="outside upper right", ncols=4)
     return figure
 
 
-def coverage(review: Review) -> Figure | None:
-    found = review.summary["audits"].get("low_coverage", {}).get("evidence")
-    if not found:
-        return None
+def coverage(summary: Summary) -> Figure:
+    found, colours = summary.audits["low_coverage"].evidence, pens(summary)
     figure = Figure((8, 3.2), layout="constrained")
-    axes, rows = figure.subplots(), leaderboard(review.summary, 4)
-    least = min(leaderboard(review.summary, len(found)), key=lambda row: found[row["name"]]["judged"] or 0)
-    for row, (colour, dashes) in zip(rows + [least] * (least not in rows), LINES, strict=False):
-        shares = found[row["name"]]["by_rank"]
-        axes.plot(range(1, len(shares) + 1), shares, color=colour, linestyle=dashes, label=" " + _label(row))
+    axes = figure.subplots()
+    for row in (row for row in leaderboard.rows(summary) if colours[row.name] != OTHER):
+        shares = found[row.name].by_rank
+        axes.plot(range(1, len(shares) + 1), shares, label=" " + _label(row), **colours[row.name]._asdict())
     axes.set(xlabel="Rank", ylabel="Judged", ylim=(-0.03, 1.03))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
@@ -85,35 +146,37 @@ def coverage(review: Review) -> Figure | None:
     return figure
 
 
-def curves(review: Review) -> Figure | None:
+def curves(summary: Summary) -> Figure:
     """Each loss is scaled to its own range, as raw losses of different objectives cannot be compared."""
-    if "curves" not in review.tables:
-        return None
-    table, figure = review.tables["curves"], Figure((8, 3.5), layout="constrained")
-    left, right = figure.subplots(1, 2)
-    rows = varied(review.summary, 4)
-    for row, (colour, dashes) in zip(rows, LINES, strict=False):
-        curve = table[table["run"] == row["run"]]
+    assert summary.tables.curves is not None
+    table, figure = summary.tables.curves, Figure((8, 3.5), layout="constrained")
+    (left, right), rows, colours = figure.subplots(1, 2), leaderboard.varied(summary), pens(summary)
+    for row in rows:
+        curve, pen = table[table["run"] == row.run.name], colours[row.name]._asdict()
         loss = (curve["loss"] - curve["loss"].min()) / (curve["loss"].max() - curve["loss"].min() or 1)
-        left.plot(curve["round"], curve["metric"], color=colour, linestyle=dashes, label=" " + _label(row))
-        right.plot(curve["round"], loss, color=colour, linestyle=dashes)
-    left.set(xlabel="Round", title=f"Validation {rows[0]['stopping_metric']}, judged rows")
+        left.plot(curve["round"], curve["metric"], label=" " + _label(row), **pen)
+        right.plot(curve["round"], loss, **pen)
+    on_judged = ", judged only" if summary.view == "estimated" else ""
+    left.set(xlabel="Round", title=f"Validation {rows[0].run.stopping_metric}{on_judged}")
     right.set(xlabel="Round", title="Validation loss, scaled to its own range")
     figure.legend(loc="outside lower center", ncols=2)
     return figure
 
 
-def _forest(points: list[tuple[str, dict[str, Any], bool]], title: str) -> Figure | None:
-    points = [point for point in points if point[1]["difference"] is not None]
-    if not points:
-        return None
+DRAWINGS: dict[str, Callable[[Summary], Figure]] = {
+    draw.__name__: draw for draw in (decision, intervals, effects, views, coverage, curves)
+}
+
+
+def _forest(points: list[tuple[str, Any, Pen]], title: str) -> Figure:
     figure, axes = _rows([label for label, _, _ in points])
-    axes.axvline(0, color="black", linewidth=0.8)
-    for place, (_, found, stands_out) in enumerate(points):
-        colour = ORANGE if stands_out else BLUE
-        if None not in found["interval"]:
-            axes.plot(found["interval"], [place, place], color=colour)
-        axes.plot(found["difference"], place, "D" if stands_out else "o", color=colour, ms=5)
+    axes.axvline(0, color=BASELINE.color, linewidth=0.8)
+    found: Comparison
+    for place, (_, found, pen) in enumerate(points):
+        if None not in found.interval:
+            axes.plot(found.interval, [place, place], color=pen.color)
+        if found.difference is not None:
+            axes.plot(found.difference, place, "D" if pen == WINNER else "o", color=pen.color, ms=5)
     axes.set_xlabel(title)
     return figure
 
@@ -127,8 +190,8 @@ def _rows(labels: list[str], extra: float = 0) -> tuple[Figure, Any]:
     return figure, axes
 
 
-def _label(row: dict[str, Any]) -> str:
-    return _short(row["name"], 44) + (f" ({row['role']})" if row["role"] else "")
+def _label(row: Row) -> str:
+    return _short(row.name, 44) + (f" ({row.role})" if row.role else "")
 
 
 def _short(name: object, width: int = 56) -> str:

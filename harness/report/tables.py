@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from harness.records.summary import AgainstBaseline, Comparison, Effect, Segment, Summary
+from harness.report import leaderboard
 
 TABLES = ("runs", "effects", "segments", "queries", "curves", "to_judge")
 _FORMULA = re.compile(r"[=+@\t\r]|-(?!\d+$)")
@@ -15,22 +16,36 @@ _FORMULA = re.compile(r"[=+@\t\r]|-(?!\d+$)")
 
 def sheets(summary: Summary) -> dict[str, bytes | None]:
     """CSV files by name. None stands for a table that this review lacks, and an earlier one may have had."""
+    found = tables(summary)
+    return {f"{name}.csv": as_sheet(found[name]).encode() if name in found else None for name in TABLES}
+
+
+def tables(summary: Summary) -> dict[str, pd.DataFrame]:
     long = summary.tables
     found = (runs(summary), effects(summary), segments(summary), long.by_query, long.curves, long.to_judge)
-    return {
-        f"{name}.csv": as_sheet(table).encode() if table is not None and len(table) else None
-        for name, table in zip(TABLES, found, strict=True)
-    }
+    return {name: table for name, table in zip(TABLES, found, strict=True) if table is not None and len(table)}
 
 
 def runs(summary: Summary) -> pd.DataFrame:
-    rows = []
-    for run in summary.runs:
+    """In the leaderboard's order, with the deciding figure as the first number."""
+    places = {row.name: place for place, row in enumerate(leaderboard.rows(summary))}
+    rows, key = [], summary.deciding_key
+    for run in sorted(
+        summary.runs, key=lambda run: (places.get(run.configuration, len(places)), run is not summary.winner)
+    ):
         lead = run.against_baseline or AgainstBaseline()
         rows.append(
-            {"name": run.name, "kind": run.kind, "status": run.status, **run.axes, **run.metrics, **_flat(lead)}
+            {
+                "name": run.name,
+                "kind": run.kind,
+                "status": run.status,
+                key: run.metrics.get(key),
+                **run.axes,
+                **run.metrics,
+                **_flat(lead),
+            }
             | {"wins": lead.wins, "tied_queries": lead.ties, "losses": lead.losses}
-            | {key: getattr(run, key) for key in ("validation", "seed_spread", "meaning", "seconds", "error")}
+            | {name: getattr(run, name) for name in ("validation", "seed_spread", "meaning", "seconds", "error")}
         )
     return pd.DataFrame(rows).astype({"seed": "Int64"})  # as a float, a long seed would be rounded
 

@@ -1,40 +1,46 @@
-"""Numbers, users' text and the verdict, in words."""
+"""Numbers, users' text and the summary's findings, in words. Names are between backticks until they are rendered."""
 
 import re
 from collections.abc import Sequence
-from typing import Any
 
-from harness.errors import count, some
+from harness.config import Conventions
+from harness.errors import count, quoted, some
+from harness.records.summary import Comparison, Recommendation, Summary, View
 
-Summary = dict[str, Any]
 MEANINGS = {
     "probability": "a probability of relevance",
     "grade": "an expected grade",
     "order": "only an order within a query: do not threshold them or blend them across queries",
 }
-VIEWS = {"plain": "unjudged as 0", "condensed": "condensed", "estimated": "estimated", "true": "true"}
+VIEWS: dict[View, str] = {
+    "estimated": "estimated",
+    "plain": "unjudged as 0",
+    "condensed": "judged only",
+    "true": "true",
+}
+_LONGEST_NAME = 120
 
 
 def text(value: object) -> str:
-    """Users' words, shown as typed and never as markup or a link."""
-    escaped = re.sub(r"([\\`*\[\]|~$#!@]|(?<!\w)_|_(?!\w)|:(?=//)|(?<=www)\.)", r"\\\1", " ".join(str(value).split()))
+    """Users' words in Markdown, shown as typed and never as markup, a link or a mention."""
+    special = r"([\\`*\[\]|~$#!]|(?<!\w)[_@]|_(?!\w)|@(?!\d)|:(?=//)|(?<=www)\.)"
+    escaped = re.sub(special, r"\\\1", re.sub(r"\s+", " ", str(value)))
     return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
 
 def code(value: object) -> str:
     """A name to copy. One that a code span or a table cannot hold is shown as escaped text."""
-    name = str(value) if len(str(value)) <= 120 else f"{str(value)[:117]}..."
-    return f"`{name}`" if re.fullmatch(r"[^`|<>\[\]\n\r]+", name) else text(name)
+    name = str(value) if len(str(value)) <= _LONGEST_NAME else f"{str(value)[: _LONGEST_NAME - 3]}..."
+    return f"`{name}`" if re.fullmatch(r"[^`|<>\n\r]+", name) and "](" not in name else text(name)
+
+
+def prose(sentence: str) -> str:
+    """One of our sentences, which may hold users' text, in Markdown."""
+    return "".join(code(part) if place % 2 else text(part) for place, part in enumerate(sentence.split("`")))
 
 
 def listed(names: Sequence[object], limit: int = 5) -> str:
     return some(map(code, names), limit)
-
-
-def largest(rows: Sequence[dict[str, Any]], limit: int) -> list[dict[str, Any]]:
-    """The rows with the largest differences, in their own order."""
-    kept = sorted(rows, key=lambda row: -abs(row.get("difference") or 0))[:limit]
-    return [row for row in rows if row in kept]
 
 
 def number(value: float | None, digits: int = 3) -> str:
@@ -42,85 +48,69 @@ def number(value: float | None, digits: int = 3) -> str:
 
 
 def signed(value: float | None) -> str:
-    return "–" if value is None else f"{value:+.3f}".replace("-0.000", "+0.000")
+    """With as many digits as it takes to show which side of 0 the value is on."""
+    if value is None:
+        return "–"
+    digits = next((digits for digits in (3, 4, 5, 6) if round(value, digits)), 0)
+    return f"{value:+.{digits}f}" if digits else "0.000"
 
 
 def span(ends: Sequence[float | None]) -> str:
     return "no interval" if None in ends else f"{signed(ends[0])} to {signed(ends[1])}"
 
 
-def lead(comparison: dict[str, Any] | None) -> str:
-    return f"{signed(comparison['difference'])} ({span(comparison['interval'])})" if comparison else ""
+def lead(comparison: Comparison | None) -> str:
+    return f"{signed(comparison.difference)} ({span(comparison.interval)})" if comparison else ""
 
 
 def percent(value: float | None) -> str:
     return "–" if value is None else f"{value:.0%}"
 
 
-def deciding_key(summary: Summary) -> str:
-    """With every row judged, the estimate is the plain figure."""
-    return f"{summary['metric']}:estimated"
+def figure_name(summary: Summary, view: View | None = None) -> str:
+    """What the deciding figure is called everywhere, or the same metric under another view."""
+    view = view or summary.view
+    if view in ("estimated", "true"):
+        return f"{view} {summary.metric}"
+    return summary.metric if view == summary.view else f"{summary.metric}, {VIEWS[view]}"
 
 
-def has_estimate(summary: Summary) -> bool:
-    return bool(summary["to_judge"]) and not summary["only_positives"]
-
-
-def leaderboard(summary: Summary, limit: int) -> list[dict[str, Any]]:
-    """A row a configuration, best first, with its seeds averaged. The winner, the baselines and
-    the leader with unjudged as 0 always show."""
-    seeds: dict[str, list[dict[str, Any]]] = {}
-    for run in (run for run in summary["runs"] if run["status"] == "ok"):
-        seeds.setdefault(run["configuration"], []).append(run)
-    rows: list[dict[str, Any]] = []
-    for name, runs in seeds.items():
-        names = [run["name"] for run in runs]
-        role = (
-            "winner"
-            if (summary["verdict"] or {}).get("winner") in names
-            else "baseline"
-            if summary["baseline"] in names
-            else "leaks"
-            if runs[0]["leaks"]
-            else ""
-        )
-        rows.append(runs[0] | {"name": name, "run": names[0], "role": role, "metrics": summary["configurations"][name]})
-    rows.sort(key=lambda row: -(row["metrics"][deciding_key(summary)] or 0))
-    usual_pick = max(rows, key=lambda row: row["metrics"][summary["metric"]] or 0, default=None)
-    pinned = [row for row in rows if row["role"] or row["kind"] == "baseline" or row is usual_pick]
-    shown = pinned + [row for row in rows if row not in pinned][: max(limit - len(pinned), 0)]
-    return [row for row in rows if row in shown]
-
-
-def varied(summary: Summary, limit: int) -> list[dict[str, Any]]:
-    """A few trained runs to look at closely: the winner, then the best of each other objective and policy."""
-    rows = [row for row in leaderboard(summary, len(summary["runs"])) if row["kind"] == "trained"]
-    rows.sort(key=lambda row: row["role"] != "winner")
-    kinds = [(row["axes"]["objective"], row["axes"]["unjudged"]) for row in rows]
-    return [rows[place] for place in sorted(range(len(rows)), key=lambda at: kinds[at] in kinds[:at])[:limit]]
-
-
-def left_out(columns: dict[str, str], quote: Any = str) -> str:
-    named = some((f"{quote(name)} ({kind})" for name, kind in columns.items()), 12)
-    return f"Not used as features, going by their names: {named}. To use one, name it: data.features=['*',NAME]."
-
-
-def difference(summary: Summary) -> str:
-    verdict = summary["verdict"]
-    estimated = "estimated " if verdict["view"] == "estimated" else ""
+def evidence(summary: Summary) -> str | None:
+    """The one interval. A withheld verdict has none worth quoting."""
+    verdict = summary.verdict
+    if not verdict or verdict.is_withheld:
+        return None
+    interval = (
+        f"{verdict.confidence:.0%} interval {span(verdict.interval)}" if None not in verdict.interval else "no interval"
+    )
     return (
-        f"{signed(verdict['difference'])} {estimated}{summary['metric']} ({verdict['confidence']:.0%} interval "
-        f"{span(verdict['interval'])}) over {count(verdict['queries'], 'query')}"
+        f"The difference in {figure_name(summary)}, a measure of ranking quality, is {signed(verdict.difference)} "
+        f"({interval}) over {count(verdict.queries, 'test query')}."
     )
 
 
-def conventions(summary: Summary) -> str:
-    rules = summary["conventions"]
-    gain = f"{rules['gain']} gain" if isinstance(rules["gain"], str) else f"gains {rules['gain']}"
-    ties = (
-        "the mean over orders of tied scores"
-        if rules["ties"] == "expected"
-        else f"tied scores in {rules['ties']} order"
-    )
-    empty = {"skip": "left out", "zero": "scored 0", "one": "scored 1"}[rules["empty"]]
+def alternatives(recommendation: Recommendation) -> str:
+    """How the other values of an axis fare."""
+    if recommendation.value is None:
+        return "It makes no difference to this run."
+    groups = {
+        "Better on the test queries": recommendation.better,
+        "Worse": recommendation.worse,
+        "As good": recommendation.equivalent,
+        "Too close to call": recommendation.cannot_tell,
+    }
+    found = [f"{heading}: {some(map(quoted, values), 6)}." for heading, values in groups.items() if values]
+    return " ".join(found) or "No other value was tried with the same settings."
+
+
+def left_out(columns: dict[str, str], with_reasons: bool = True) -> str:
+    names = (quoted(name) + f" ({kind})" * with_reasons for name, kind in columns.items())
+    how = " To use one, name it: `data.features=['*',NAME]`." * with_reasons
+    return f"Not used as features, going by their names: {some(names, 40 if with_reasons else 10)}.{how}"
+
+
+def conventions(rules: Conventions) -> str:
+    gain = f"{rules.gain} gain" if isinstance(rules.gain, str) else f"the gains {list(rules.gain)}"
+    ties = "the mean over orders of tied scores" if rules.ties == "expected" else f"tied scores in {rules.ties} order"
+    empty = {"skip": "left out", "zero": "scored 0", "one": "scored 1"}[rules.empty]
     return f"{gain}; {ties}; queries with nothing relevant {empty}"

@@ -14,6 +14,7 @@ from harness.errors import ConfigError, DataError, suggest
 from harness.metrics.grades import Grades, gains
 from harness.metrics.metric import Metric, measure
 from harness.metrics.ranking import Ranking, rank
+from harness.review.gate import GATES
 
 
 def check_settings(config: Config) -> None:
@@ -24,8 +25,8 @@ def check_settings(config: Config) -> None:
     for name in config.eval.metrics:
         Metric.parse(name)
     for name in config.fail_on:
-        if name not in AUDITS:
-            raise ConfigError(f"fail_on: there is no flag named {name!r}. {suggest(name, AUDITS)}")
+        if name not in (known := [*GATES, *AUDITS]):
+            raise ConfigError(f"fail_on: there is no flag or gate named {name!r}. {suggest(name, known)}")
 
 
 def check_data(data: RankingData, config: Config) -> None:

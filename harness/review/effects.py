@@ -15,7 +15,7 @@ def axis_effects(evaluator: Evaluator, requests: Sequence[Request], axes: Sequen
     """Each value of an axis against its first, averaged over the cells that differ in nothing else."""
     effects: list[tuple[Effect, list[Pair]]] = []
     for axis in (axis for axis in axes if axis != "seed"):
-        cells = _cells_by_value(evaluator, requests, axis, axes)
+        cells = cells_by_value(evaluator, requests, axis, axes)
         reference, *values = cells or [""]
         for value in values:
             matched = [
@@ -29,7 +29,7 @@ def axis_effects(evaluator: Evaluator, requests: Sequence[Request], axes: Sequen
     return tuple(replace(effect, **next(found).as_comparison()) if pairs else effect for effect, pairs in effects)
 
 
-def _cells_by_value(
+def cells_by_value(
     evaluator: Evaluator, requests: Sequence[Request], axis: str, axes: Sequence[str]
 ) -> dict[str, dict[Context, str]]:
     """For each value of the axis, the configuration that has it in each context."""

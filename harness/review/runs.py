@@ -14,8 +14,9 @@ from harness.metrics.definitions import calibration_error
 from harness.metrics.metric import Metric
 from harness.metrics.paired import wins_ties_losses
 from harness.objectives.pointwise import Logistic
+from harness.records.base import Number
 from harness.records.run import RunName, RunRecord
-from harness.records.summary import AgainstBaseline, Number, RunSummary, View, view_key
+from harness.records.summary import AgainstBaseline, Comparison, RunSummary, View, view_key
 
 _MAX_FEATURES = 20
 _CURVE_POINTS = 40
@@ -60,6 +61,7 @@ def measure_runs(contest: Contest, described: Sequence[RunSummary]) -> tuple[Run
             seed_spread=seeds.std(ddof=1) if len(seeds) > 1 else None,
             missing_queries=tuple(evaluator.collection.query_ids[evaluator.tested & (run.ranking.sizes == 0)]),
             against_baseline=against_baseline(contest, name) if name != contest.baseline else None,
+            against_winner=Comparison(**lag.as_comparison()) if (lag := contest.against_winner.get(name)) else None,
         )
     return tuple(by_id.values())
 
@@ -74,7 +76,7 @@ def average_seeds(runs: Sequence[RunSummary]) -> dict[str, dict[str, Number]]:
 
 def against_baseline(contest: Contest, name: str) -> AgainstBaseline:
     difference = contest.against_baseline[name]
-    wins, ties, losses = wins_ties_losses(difference.by_query)
+    wins, ties, losses = (None, None, None) if contest.evaluator.model else wins_ties_losses(difference.by_query)
     return AgainstBaseline(**difference.as_comparison(), wins=wins, ties=ties, losses=losses)
 
 

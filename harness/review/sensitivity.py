@@ -26,6 +26,7 @@ def sensitivity(contest: Contest, winner: str, earlier: EarlierReview | None) ->
     open_gaps = gap[collection.unjudged]
     # At worst, each unjudged document has the top grade if the baseline ranks it higher, and else none.
     worst, best = (gap @ gains + gains.max() * open_gaps[side].sum() for side in (open_gaps < 0, open_gaps > 0))
+    lead = contest.against_baseline[winner]
     curve = _difference_by_odds(contest, winner) if model else {}
     return Sensitivity(
         views={view: _under_view(contest, winner, view, earlier) for view in views},
@@ -34,6 +35,7 @@ def sensitivity(contest: Contest, winner: str, earlier: EarlierReview | None) ->
         assumptions=tuple(AssumedBias(**assumption._asdict()) for assumption in evaluator.assumptions),
         calibrated=bool(model and model.calibrated),
         only_positives=model is None,
+        outweighs_noise=bool(lead.high - lead.low > 2 * (2 * lead.critical * lead.sampling_error)),
         tipping_odds=_tipping_odds(curve),
         judgments_needed=_judgments_needed(contest, winner, model, curve, gap[model.unjudged]) if model else None,
     )
@@ -43,8 +45,10 @@ def _under_view(contest: Contest, winner: str, view: View, earlier: EarlierRevie
     evaluator, key = contest.evaluator, view_key(contest.evaluator.metric, view)
     stored = earlier.metrics if earlier else {}
     before = np.array([stored.get(run.record.id, {}).get(key) for run in evaluator.runs], dtype=float)
+    decides = view == "estimated" or (view == "plain" and evaluator.model is None)
+    difference = contest.against_baseline[winner] if decides else evaluator.compare(winner, contest.baseline, view)
     return ViewComparison(
-        **evaluator.compare(winner, contest.baseline, view).as_comparison(),
+        **difference.as_comparison(),
         queries=evaluator.measured(view).queries,
         before=float(evaluator.mean_of(winner, before) - evaluator.mean_of(contest.baseline, before)),
     )

@@ -31,12 +31,15 @@ from harness.records.summary import (
 )  # fmt: skip
 from harness.review import breakdown
 from harness.review.checks import check_measurable, check_settings
+from harness.review.decision import cautions, decide
 from harness.review.effects import axis_effects
 from harness.review.facts import count_queries, describe_data
 from harness.review.headline import headline
 from harness.review.naming import check_contributors, choose_baseline, name_runs, not_applicable, swept_axes
+from harness.review.recommendations import recommend
 from harness.review.runs import average_seeds, describe_run, mean_curves, measure_runs
-from harness.review.verdict import decide
+from harness.review.side_by_side import examples
+from harness.review.verdict import reach_verdict
 
 _WORST_QUERIES = 5
 _RUNNERS_UP = 5
@@ -76,9 +79,9 @@ def review(
         versions=records[0].versions if records else library_versions(),
         before_judgments=history.before_judgments,
     )
-    if contest:
-        summary = _with_findings(summary, contest, history)
-    return replace(summary, headline=headline(summary))
+    findings = {code: audit(contest) for code, audit in AUDITS.items()} if contest else {}
+    summary = _with_findings(summary, contest, findings, history) if contest else summary
+    return replace(summary, decision=decide(summary), cautions=cautions(summary, findings), headline=headline(summary))
 
 
 def hold_contest(
@@ -96,10 +99,11 @@ def hold_contest(
     return Contest(evaluator, baseline)
 
 
-def _with_findings(summary: Summary, contest: Contest, history: History) -> Summary:
+def _with_findings(summary: Summary, contest: Contest, findings: Mapping[str, Finding], history: History) -> Summary:
     evaluator, winner = contest.evaluator, contest.winner
-    findings = {code: audit(contest) for code, audit in AUDITS.items()}
     voided = any(finding.voids_verdict for finding in findings.values())
+    verdict = reach_verdict(contest, voided, history.before_judgments)
+    stands = bool(verdict and not verdict.is_withheld)
     runs = measure_runs(contest, summary.runs)
     by_query = breakdown.by_query(contest, winner) if winner else None
     worst = [] if by_query is None else by_query[by_query["difference"] < 0].head(_WORST_QUERIES).to_dict("records")
@@ -108,7 +112,8 @@ def _with_findings(summary: Summary, contest: Contest, history: History) -> Summ
         summary,
         depth=evaluator.depth,
         queries=evaluator.measured().queries,
-        verdict=decide(contest, voided, history.before_judgments),
+        verdict=verdict,
+        recommendations=recommend(contest, winner, history.requests, summary.swept) if winner and stands else (),
         flags=_flags(evaluator, findings),
         runs=runs,
         baseline=contest.representative(contest.baseline).name,
@@ -123,7 +128,12 @@ def _with_findings(summary: Summary, contest: Contest, history: History) -> Summ
         to_judge=None if listed is None else ToJudge(documents=len(listed), random=(listed["probability"] < 1).sum()),
         configurations=average_seeds(runs),
         only_positives=evaluator.has_unjudged and evaluator.model is None,
-        tables=Tables(by_query=by_query, curves=mean_curves(evaluator.runs), to_judge=listed),
+        tables=Tables(
+            by_query=by_query,
+            curves=mean_curves(evaluator.runs),
+            to_judge=listed,
+            examples=examples(contest, winner, by_query) if winner else (),
+        ),
     )
 
 
@@ -155,5 +165,5 @@ def list_to_judge(contest: Contest) -> pd.DataFrame:
     else:
         stake = evaluator.discounts(evaluator.runs[0].ranking)
     return choose_to_judge(
-        evaluator.collection, evaluator.model, stake, evaluator.tested, evaluator.depth, evaluator.config.judge
+        evaluator.collection, evaluator.model, stake, evaluator.tested, evaluator.depth, evaluator.config
     )

@@ -7,8 +7,9 @@ import numpy as np
 
 from harness.arrays import Array
 from harness.comparison.contest import MIN_UNITS_FOR_EQUIVALENCE, Contest
+from harness.comparison.differences import Difference
 from harness.comparison.evaluator import Evaluator, RankedRun
-from harness.errors import count
+from harness.errors import count, quoted
 from harness.metrics.definitions import pair_accuracy
 from harness.metrics.metric import condense
 from harness.metrics.paired import interval
@@ -17,9 +18,10 @@ from harness.review.runs import against_baseline
 from harness.review.sensitivity import sensitivity
 
 _UPSIDE_DOWN = 0.45  # of pairs in order, at the top of the interval; a random order has one half
+_LEAST_GROWTH = 1.25  # a smaller sample than this is the same sample again
 
 
-def decide(contest: Contest, voided: bool, earlier: EarlierReview | None = None) -> Verdict | None:
+def reach_verdict(contest: Contest, voided: bool, earlier: EarlierReview | None = None) -> Verdict | None:
     """`voided` withholds the verdict: held-out scores then say nothing about new queries."""
     evaluator, winner, settings = contest.evaluator, contest.winner, contest.evaluator.config.eval
     withheld = Verdict(
@@ -32,13 +34,14 @@ def decide(contest: Contest, voided: bool, earlier: EarlierReview | None = None)
         min_effect=settings.min_effect,
     )
     if winner is None:
-        return withheld if any(map(evaluator.leaky_features, contest.challengers)) else None
+        return withheld if any(map(evaluator.leaky_features, evaluator.configurations)) else None
     difference = contest.against_baseline[winner]
     outcome, reason = (withheld.outcome, withheld.reason) if voided else contest.outcome(winner)
     baseline = contest.representative(contest.baseline)
     is_unsigned = baseline.record.is_incumbent and not str(evaluator.config.data.incumbent).startswith("+")
     if outcome == "better" and is_unsigned and _is_upside_down(evaluator, baseline):  # anything would beat it
         outcome, reason = "cannot_tell", "upside_down"
+    others = [name for name in evaluator.configurations if name in (contest.baseline, *contest.against_winner)]
     needed = difference.queries * (difference.detectable / settings.min_effect) ** 2
     return replace(
         withheld,
@@ -51,9 +54,23 @@ def decide(contest: Contest, voided: bool, earlier: EarlierReview | None = None)
         detectable=difference.detectable,
         queries_needed=max(ceil(needed), MIN_UNITS_FOR_EQUIVALENCE) if np.isfinite(needed) else None,
         caveats=_caveats(contest, winner),
-        indistinguishable=tuple(contest.indistinguishable_from(winner)),
+        indistinguishable=tuple(
+            name for name in others if contest.outcome_against_winner(name) not in ("better", "worse")
+        ),
+        units=difference.units,
+        more_units=_more_units(difference, settings.min_effect) if outcome == "cannot_tell" else None,
         unjudged=sensitivity(contest, winner, earlier) if evaluator.has_unjudged else None,
     )
+
+
+def _more_units(difference: Difference, min_effect: float) -> int | None:
+    """Enough to call a difference of the size seen, or to rule out one that matters. It is rough, so it is rounded."""
+    needed = difference.units * (difference.detectable / max(abs(difference.mean), min_effect)) ** 2
+    if not np.isfinite(needed):
+        return None
+    more = max(needed, MIN_UNITS_FOR_EQUIVALENCE, _LEAST_GROWTH * difference.units) - difference.units
+    step = 10 ** max(len(str(ceil(more))) - 2, 0)
+    return int(ceil(more / step) * step)
 
 
 def _caveats(contest: Contest, winner: str) -> tuple[str, ...]:
@@ -65,13 +82,17 @@ def _caveats(contest: Contest, winner: str) -> tuple[str, ...]:
         if missing := int((evaluator.tested & (run.tied.sizes == 0)).sum()):
             shared = evaluator.compare(winner, contest.baseline, queries=answered).mean
             rest = f" On the queries that both answer, the difference is {shared:+.3f}." if np.isfinite(shared) else ""
-            caveats.append(f"{run.name} returns nothing for {count(missing, 'query')}, and scores 0 there.{rest}")
+            caveats.append(
+                f"{quoted(run.name)} returns nothing for {count(missing, 'query')}, and scores 0 there.{rest}"
+            )
         one_tie_a_query = len(run.tied.ties()) - 1 == np.count_nonzero(run.tied.sizes) < len(run.tied.rows)
         if _is_upside_down(evaluator, run):
             accuracy = np.nanmean(_pair_accuracy(evaluator, run))
-            caveats.append(f"{run.name} puts only {accuracy:.0%} of judged pairs in order. Are its scores upside down?")
+            caveats.append(
+                f"{quoted(run.name)} puts only {accuracy:.0%} of judged pairs in order. Are its scores upside down?"
+            )
         elif one_tie_a_query:
-            caveats.append(f"{run.name} gives all of a query's documents one score, so it ranks nothing.")
+            caveats.append(f"{quoted(run.name)} gives all of a query's documents one score, so it ranks nothing.")
     return tuple(caveats)
 
 

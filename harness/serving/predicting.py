@@ -45,9 +45,7 @@ def _from_table(
     frame, origin = read_frames(source, replace(config, categorical=tuple(signature.categories)))
     named = {"query": config.columns.query, "doc": config.columns.doc}
     ids = {role: column for role, column in named.items() if column and find(column, list(frame))}
-    roles = assign_roles(
-        list(frame), DataConfig(columns=Columns(query=ids.get("query"), doc=ids.get("doc"))), name, named
-    )
+    roles = assign_roles(frame, DataConfig(columns=Columns(query=ids.get("query"), doc=ids.get("doc"))), name, named)
     rows = role_values(frame, origin, roles)
     for feature in signature.features:
         if feature not in signature.categories and (column := find(feature, list(frame))):

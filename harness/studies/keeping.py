@@ -23,7 +23,8 @@ def store_report(study: Study, files: Mapping[str, bytes | None], tell: Callable
         else:
             for path in (folder / name for name in doomed):
                 kept = path.replace(path.with_stem(f"{path.stem}.edited-{bytes_digest(present[path.name])[:6]}"))
-                tell(f"{path} was edited. That version is kept as {kept}.")
+                use = f" To use it: python -m harness report {study.name} judgments={kept}" * (path.stem == "to_judge")
+                tell(f"{path} was edited. That version is kept as {kept}.{use}")
     for name, new in files.items():
         if new is None:
             (folder / name).unlink(missing_ok=True)

@@ -18,9 +18,13 @@ from harness.records.run import ScoredRun
 from harness.records.study import History
 from harness.records.summary import Flag, Summary, Verdict
 from harness.report import tables
-from harness.report.writing import markdown
+from harness.report.explanation import Explanation
+from harness.report.wording import figure_name
+from harness.report.writing import html, markdown
+from harness.review.gate import failing
 from harness.review.summarising import review
 from harness.studies import shipping
+from harness.studies.explaining import explain, explain_stored
 from harness.studies.judgments import add_judgments
 from harness.studies.publishing import publish
 from harness.studies.study import Study
@@ -79,6 +83,9 @@ class Review:
     def __repr__(self) -> str:
         return f"<Review of {self.summary.name}: {self.summary.headline}>"
 
+    def _repr_html_(self) -> str:
+        return self.html()
+
     @property
     def summary(self) -> Summary:
         """Frozen and typed, with the fields of `summary.json`."""
@@ -93,6 +100,12 @@ class Review:
     def flags(self) -> tuple[Flag, ...]:
         """Those that were raised, the most severe first."""
         return self.summary.flags
+
+    @property
+    def failing(self) -> list[str]:
+        """What `fail_on` names and this review meets. The command line would exit with status 3."""
+        config = self._origin.study().config if isinstance(self._origin, Stored) else self._origin.config
+        return failing(self.summary, config.fail_on)
 
     @property
     def leaderboard(self) -> pd.DataFrame:
@@ -112,11 +125,25 @@ class Review:
     @property
     def to_judge(self) -> pd.DataFrame:
         """The documents that would best settle the comparison. Fill in `label`, and pass it to `with_judgments`."""
-        return _copy(self.summary.tables.to_judge, ["item", "query", "doc", "label", "probability"])
+        return _copy(self.summary.tables.to_judge, ["item", "query", "doc", "label", "scale", "probability"])
 
     def markdown(self) -> str:
         """The text of `report.md`."""
         return markdown(self.summary)
+
+    def html(self) -> str:
+        """The text of `report.html`, which is also what a notebook shows."""
+        return html(self.summary)
+
+    def explain(self, query: object) -> Explanation:
+        """One query, by its id or its text: both rankings side by side, and the features that moved them."""
+        origin, summary = self._origin, self.summary
+        if isinstance(origin, Stored):
+            example = explain_stored(origin.study(), summary, str(query))
+        else:
+            runs = {str(run.record.name): run for run in origin.runs}
+            example = explain(origin.judgments.applied_to(origin.data), runs, origin.config, summary, str(query))
+        return Explanation(example, figure_name(summary))
 
     def with_judgments(self, judgments: PathOrFrame, settings: dict[str, Any] | None = None) -> "Review":
         """The review after a round of judging. A named one keeps the judgments, and its report is written again.

@@ -52,6 +52,13 @@ def _best_feature(record: RunRecord, config: Config, data: RankingData, features
     return _output(replace(record, params={"features": chosen}), config, data, scores)
 
 
+def feature_scores(record: RunRecord, data: RankingData, rows: Array) -> Array:
+    """The scores of the feature that the first fold chose, for any rows."""
+    chosen = record.params["features"][0]
+    name = chosen if chosen in data.feature_names else chosen[1:]
+    return _signed(data.take(rows, (name,))[:, 0], 1 if name == chosen else -1)
+
+
 def _signed(values: Array, sign: int) -> Array:
     """A missing value goes last in either direction."""
     return np.asarray(np.nan_to_num(sign * values.astype(float), nan=-np.inf))

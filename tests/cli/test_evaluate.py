@@ -179,4 +179,4 @@ def test_a_truncated_baseline_is_called_out_beside_the_verdict(graded):
     Path("half").write_text("".join(Path("good").read_text().splitlines(keepends=True)[:160]))
     assert command("evaluate", "ratings.csv", "half", "bad", "name=e") == 0
     (caveat,) = summary_of("e")["verdict"]["caveats"]
-    assert "half returns nothing for 20 queries" in caveat and "the difference is -0." in caveat
+    assert "`half` returns nothing for 20 queries" in caveat and "the difference is -0." in caveat

@@ -238,12 +238,12 @@ def test_users_text_stays_text(data):
 
 
 def test_check_explains_and_trains_nothing(data, capsys):
-    data.assign(title="words").to_csv("data.csv", index=False)
+    data.assign(notes="words").to_csv("data.csv", index=False)
     assert command("check", "data.path=data.csv", "objective=mse,builtin", "pairs=all,hard") == 0
     out = capsys.readouterr().out
     for words in (
         "480 rows, 40 queries, 3 features",
-        "not used (text): title",
+        "not used (text): notes",
         "24 queries train",
         "4 cells, 2 distinct",
         "Skipped",

@@ -84,6 +84,10 @@ def test_an_honest_feature_is_no_leak(kind, queries):
     assert leaky(table(queries).assign(x=HONEST[kind])) == []
 
 
+def test_repeated_searches_make_no_feature_a_leak():
+    assert leaky(pd.concat(table().assign(query=lambda rows, day=day: rows["query"] + day) for day in "abcde")) == []
+
+
 def test_a_blatant_leak_is_found_in_a_small_file():
     frame = table(25, 5)
     assert leaky(frame.assign(x=frame["label"] >= 2, z=frame["label"].map({0: 2, 1: 3, 2: 0, 3: 1}))) == ["x", "z"]

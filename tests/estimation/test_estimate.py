@@ -15,7 +15,7 @@ from harness.arrays import owners
 from harness.data.assemble import hide_outside_pool
 from harness.estimation.mixed_logit import fit_mixed_logit
 from harness.review.summarising import list_to_judge
-from harness.review.verdict import decide
+from harness.review.verdict import reach_verdict
 
 
 def test_hidden_truth_never_reaches_the_estimate():
@@ -29,7 +29,7 @@ def test_hidden_truth_never_reaches_the_estimate():
 def test_the_estimate_counts_unresolved_queries_and_the_bounds_hold():
     data = hide_outside_pool(with_incumbent(table(200)), 4)
     contest = contest_of(data, other=data.features[:, 0])
-    gaps = decide(contest, voided=False).unjudged
+    gaps = reach_verdict(contest, voided=False).unjudged
     assert gaps.views["estimated"].queries > gaps.views["plain"].queries
     errors = {view: abs(row.difference - gaps.views["true"].difference) for view, row in gaps.views.items()}
     assert errors["estimated"] < 0.03 < errors["plain"] / 5
@@ -97,7 +97,7 @@ def test_a_round_of_judging_settles_what_the_pool_could_not(here, shared_store):
     files = {path: path.stat().st_mtime_ns for path in scores.rglob("*")}
 
     sheet = pd.read_csv("reports/s/to_judge.csv")  # as a spreadsheet would, this drops the ids' leading zeros
-    assert list(sheet) == ["item", "query", "doc", "label", "probability"]
+    assert list(sheet) == ["item", "query", "doc", "label", "scale", "probability"]
     sheet.assign(label=sheet["doc"].map(full.set_index("doc")["label"])).to_csv(
         "filled.csv", index=False, sep=";", decimal=","
     )

@@ -35,8 +35,9 @@ def test_noise_beside_a_second_label_and_a_rank_is_not_better_and_all_three_view
     terminal = capsys.readouterr().out
     assert command("check", "data.path=data.csv") == 0
     first_screen = Path("reports/s/report.md").read_text(encoding="utf-8").split("\n## ")[0].replace("`", "")
-    for text in (terminal, capsys.readouterr().out, first_screen):
-        assert "rating (a label), rank (a display position)" in text
+    for text in (terminal, capsys.readouterr().out):
+        assert "`rating` (a label), `rank` (a display position)" in text
+    assert "rating, rank" in first_screen
 
 
 def test_noise_that_is_searched_again_in_other_letters_is_not_better():
@@ -127,7 +128,7 @@ def test_with_positive_only_qrels_a_files_name_changes_nothing_and_no_advice_is_
         assert command("evaluate", "qrels", name, "new", f"name={name}") == 0
         summary = summary_of(name)
         assert summary["verdict"]["outcome"] == outcome
-        assert not [caveat for caveat in summary["verdict"]["caveats"] if not caveat.startswith("new ")]
+        assert not [caveat for caveat in summary["verdict"]["caveats"] if not caveat.startswith("`new` ")]
         assert "by the estimate" not in Path(f"reports/{name}/report.md").read_text(encoding="utf-8")
 
 
@@ -155,3 +156,8 @@ def test_an_unknown_contributor_is_refused_before_training(capsys):
 def test_real_searches_run_to_a_verdict_with_no_other_key(public):
     finish(start(f"data.path={public / 'msrd'}", "name=s"))
     assert summary_of("s")["verdict"]["outcome"] == "better"
+
+
+def test_a_leaky_run_is_not_kept_for_want_of_a_baseline():
+    assert sweep(table().assign(a=by_label).drop(columns=["b", "c"])) == 0
+    assert summary_of("s")["decision"]["action"] == "fix_data"

@@ -35,7 +35,7 @@ def original(tmp_path_factory):
 @pytest.fixture
 def copy(original, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(original, tmp_path / "a copy, 50%"))
-    monkeypatch.setattr("harness.report.figures.draw_all", lambda review, save: save("curves", None) or [])
+    monkeypatch.setattr("harness.report.figures.names", lambda _: [])
 
 
 @pytest.fixture

@@ -1,0 +1,79 @@
+"""What to do, in one sentence, and the few things that a reader should know before doing it."""
+
+from collections.abc import Iterator, Mapping
+
+from harness.audits.finding import Finding
+from harness.errors import count, quoted, some
+from harness.records.summary import Decision, Summary, Verdict
+
+MAX_CAUTIONS = 3
+
+
+def decide(summary: Summary) -> Decision:
+    """Every word follows from the verdict."""
+    verdict = summary.verdict
+    if verdict is None:
+        if any(run.status != "ok" for run in summary.runs):
+            return Decision(action="fix_data", text="Mend the errors and run again: no challenger finished.")
+        return Decision(action="keep", text=f"Keep {quoted(summary.baseline)}: there is nothing to compare it with.")
+    winner, baseline = quoted(verdict.winner), quoted(verdict.baseline)
+    if verdict.is_withheld:
+        return Decision(action="fix_data", text=f"Fix the data before deciding: {_fault(summary, verdict)}.")
+    if verdict.outcome == "better":
+        return Decision(action="ship", text=f"Ship {winner}: it ranks better than {baseline}.")
+    if verdict.outcome == "worse":
+        return Decision(action="keep", text=f"Keep {baseline}: the best challenger, {winner}, ranks worse.")
+    if verdict.outcome == "equivalent":
+        why = f"they differ by less than {verdict.min_effect:g}, too little to matter"
+        return Decision(action="either", text=f"Use {winner} or {baseline}, whichever is cheaper: {why}.")
+    if summary.to_judge and verdict.unjudged and (verdict.reason == "unjudged" or verdict.unjudged.outweighs_noise):
+        task = f"Have the {count(summary.to_judge.documents, 'result')} in `to_judge.csv` judged before deciding"
+        why = f"whether {winner} beats {baseline} depends on results that nobody has judged"
+        return Decision(action="judge", text=f"{task}: {why}.")
+    unit = "groups of related test queries" if verdict.units < verdict.queries else "test queries"
+    more = f"about {verdict.more_units:,} more" if verdict.more_units else "more"
+    why = f"{verdict.units:,} cannot tell {winner} from {baseline}"
+    return Decision(action="more_queries", text=f"Add {more} {unit} before deciding: {why}.")
+
+
+def cautions(summary: Summary, findings: Mapping[str, Finding]) -> tuple[str, ...]:
+    """Those that bear on the decision, the gravest first."""
+    by_severity = [findings[flag.code] for flag in summary.flags]
+    grave = [finding.caution for finding in by_severity if finding.caution and finding.is_grave]
+    other = [finding.caution for finding in by_severity if finding.caution and not finding.is_grave]
+    if summary.verdict and summary.verdict.is_withheld:  # nothing else matters until it is mended
+        return (*grave, *summary.verdict.caveats)[:MAX_CAUTIONS]
+    return (*grave, *_about_the_runs(summary), *other)[:MAX_CAUTIONS]
+
+
+def _fault(summary: Summary, verdict: Verdict) -> str:
+    if verdict.reason == "upside_down":
+        return f"the scores of {quoted(verdict.baseline)} look upside down, so anything would beat it"
+    concerned = [run for run in summary.runs if verdict.winner is None or run.name == verdict.baseline]
+    if features := list(dict.fromkeys(feature for run in concerned for feature in run.leaks)):
+        who = "every challenger" if verdict.winner is None else quoted(verdict.baseline)
+        return f"{who} learned from {some(map(quoted, features), 3)}, where the label shows through"
+    return "the models were tested on queries that they had in effect been trained on"
+
+
+def _about_the_runs(summary: Summary) -> Iterator[str]:
+    verdict, winner = summary.verdict, summary.winner
+    if failed := [run for run in summary.runs if run.status != "ok"]:
+        names = some((quoted(run.name) for run in failed), 2)
+        yield f"{names} failed and {'is' if len(failed) == 1 else 'are'} not compared: see the details below."
+    if not (verdict and winner):
+        return
+    yield from verdict.caveats
+    for run in (run for run in summary.runs if run.kind == "baseline"):
+        if run.name == verdict.baseline == "best_feature" and not summary.data.incumbent:
+            yield "`best_feature` only sorts by one feature. To compare with production, set `data.incumbent`."
+        elif run.name != verdict.baseline and run.against_winner and (run.against_winner.difference or 0) > 0:
+            yield f"{quoted(run.name)}, which needs no training, scores higher than {quoted(winner.name)}."
+    if verdict.outcome == "better":
+        chance = (1 - verdict.confidence) / max(len(summary.segments), 1)
+        losing = [s for s in summary.segments if (s.interval[1] or 0) < 0 and (s.p_value or 1) <= chance]
+        for segment in sorted(losing, key=lambda segment: segment.difference or 0)[:1]:
+            where = f"the {count(segment.queries, 'query')} with {segment.by} {quoted(segment.segment)}"
+            yield f"{quoted(winner.name)} is worse on {where}."
+        if (verdict.interval[1] or 0) < verdict.min_effect:
+            yield f"The gain of {quoted(winner.name)} is real, but below the {verdict.min_effect:g} that matters."
