@@ -20,6 +20,7 @@ _LIKENESS = 0.5  # the least share at which documents, or half of their features
 # A row is commonplace, as one of all zeros is, if it is in more than five queries and in more than this share of all.
 _COMMON_ROW, _COMMON_DOCUMENT = 0.1, 0.02
 _FEW_QUERIES = 5
+_MIN_TELLING_ROWS = 5
 _MAX_CHANCE_LINKS = 0.05
 _NEARLY = 0.1  # of a feature's standard deviation
 _SAMPLE_ROWS = 10_000
@@ -106,17 +107,22 @@ def _count_pairs(keys: Array, query: Array, queries: int, limit: float) -> tuple
     return distinct, counts
 
 
+def _same_set(keys: Array, offsets: Array, sizes: Array) -> Links:
+    """Queries with the same keys. A set that most queries have, such as the ranks from 1 to 10, marks no search."""
+    signatures = pd.Series(np.add.reduceat(scramble(keys), offsets[:-1]), dtype="UInt64")
+    is_telling = (sizes >= _MIN_TELLING_ROWS) & (2 * signatures.map(signatures.value_counts()) <= len(signatures))
+    return same_name(signatures.where(is_telling))
+
+
 def _same_list(keys: Array, offsets: Array) -> Links:
     """A search that is repeated row for row, however often."""
-    signatures = pd.Series(np.add.reduceat(scramble(keys), offsets[:-1]), dtype="UInt64")
     distinct = totals(~pd.Series(combine(keys, owners(offsets).astype(np.uint64))).duplicated().to_numpy(), offsets)
-    return same_name(signatures.where(distinct >= _FEW_QUERIES))
+    return _same_set(keys, offsets, distinct)
 
 
 def _logged_again(docs: Array, features: Array, offsets: Array) -> Links:
     """A search that returns with the same documents and every feature nearly as it was, however often."""
-    signatures = pd.Series(np.add.reduceat(scramble(docs), offsets[:-1]), dtype="UInt64")
-    links = same_name(signatures.where(np.diff(offsets) >= _FEW_QUERIES))
+    links = _same_set(docs, offsets, np.diff(offsets))
     if not len(links.first):
         return links
     sample = pd.DataFrame(features[:: len(features) // _SAMPLE_ROWS + 1], dtype=float)

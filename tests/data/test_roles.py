@@ -53,7 +53,7 @@ LEAKS = {
     "empty only for most irrelevant rows": lambda rows: rows["c"].mask((rows["label"] == 0) & (noise(rows) > -0.5)),
     "zero unless something happened": lambda rows: np.exp(rows["c"]) * ((rows["label"] > 0) & (noise(rows) > 0)),
     "an outcome with a few exceptions": lambda rows: np.exp(rows["c"]) * (noise(rows) < np.where(rows["label"], 1, -2)),
-    "many codes for each grade": lambda rows: (rows["label"] * 7919 + rows.index % 30 * 104729) % 1000,
+    "many codes for each grade": lambda rows: (rows["label"] * 7919 + rows.index % 13 * 104729) % 1000,
     "a sentinel": lambda rows: rows["c"].mask(rows["label"] == 2, 0.123),
 }
 HONEST = {
