@@ -10,9 +10,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytrec_eval
-from bias import InMemory, standing_of
 from common import best_time, public_data, run_parts, run_process, show, web_like
-from scenarios import in_parallel, train
+from scenarios import contest_of, in_parallel, train, untrained
 
 import harness
 
@@ -67,27 +66,24 @@ def speed():
 
 
 def simulated_sweep(seed, queries, edge):
-    """Twenty candidates and a baseline that see the grades through equal noise, but for one candidate's edge."""
+    """Twenty challengers and a baseline that see the grades through equal noise, but for one challenger's edge."""
     random = np.random.default_rng(seed)
     grades = random.choice(4, (queries, 15), p=[0.7, 0.18, 0.09, 0.03]).ravel()
     data = harness.load(
         pd.DataFrame({"query": np.arange(len(grades)) // 15, "label": grades, "doc": np.arange(len(grades))})
     )
-    shared, rows = random.normal(data.labels, 1), np.arange(len(data))
+    shared = random.normal(data.labels, 1)
     signals = {"incumbent": 0, "edge": edge} | {f"run{number}": 0 for number in range(19)}
-    runs = {
-        name: InMemory("imported", rows, random.normal(shared + more * data.labels, 0.7))
-        for name, more in signals.items()
-    }
-    standing = standing_of(data, runs)
-    found, column = standing.against_baseline, standing.column
-    lead = found.paired.mean[0]
-    return (
-        standing.outcome(standing.winner)[0] == "better",
-        found.low[column] <= 0 <= found.high[column],
-        lead,
-        found.paired.detectable[0],
-    )
+    runs = {name: untrained(random.normal(shared + more * data.labels, 0.7)) for name, more in signals.items()}
+    contest = contest_of(data, runs)
+    lead = contest.against_baseline["edge"]
+    return *better_and_covered(contest), lead.mean, lead.detectable
+
+
+def better_and_covered(contest):
+    """Whether the winner is said to be better, and whether its interval holds 0."""
+    low, high = contest.against_baseline[contest.winner].interval
+    return contest.outcome(contest.winner)[0] == "better", low <= 0 <= high
 
 
 def errors():
@@ -100,7 +96,7 @@ def errors():
             [queries, sweeps, lead if edge else 0, detectable, f"{better:.1%}", "" if edge else f"{covered:.1%}"]
         )
     show(
-        ["Queries", "Sweeps", "True lead of one candidate", "Stated as detectable", "Said better", "Winner covered"],
+        ["Queries", "Sweeps", "True lead of one challenger", "Stated as detectable", "Said better", "Winner covered"],
         rows,
     )
 
@@ -109,14 +105,12 @@ def trained_sweep(seed):
     """Cross-validated runs that differ only in their seed, so none is better in expectation."""
     data = harness.load(simulator={"queries": 100, "seed": seed}, pool={"depth": 10_000})
     runs = {str(n): train(data, seed=n, ranker={"rounds": 30, "learning_rate": 0.2}) for n in range(11)}
-    standing = standing_of(data, runs, "0")
-    found, column = standing.against_baseline, standing.column
-    return standing.outcome(standing.winner)[0] == "better", found.low[column] <= 0 <= found.high[column]
+    return better_and_covered(contest_of(data, runs))
 
 
 def trained():
     better, covered = np.sum(in_parallel(trained_sweep, [(seed,) for seed in range(60)]), axis=0)
-    show(["Trained sweeps of 10 equal candidates", "Said better", "Winner covered"], [[60, better, covered]])
+    show(["Trained sweeps of 10 equal challengers", "Said better", "Winner covered"], [[60, better, covered]])
 
 
 if __name__ == "__main__":

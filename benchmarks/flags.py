@@ -2,13 +2,11 @@
 
 import numpy as np
 import pandas as pd
-from bias import InMemory, standing_of
 from common import show
-from scenarios import in_parallel, train
+from scenarios import contest_of, in_parallel, train, untrained
 
 import harness
 from harness.audits.finding import AUDITS
-from harness.config import Config, EvalConfig
 
 SEEDS = 20
 QUICK = {"rounds": 30, "learning_rate": 0.2}
@@ -23,16 +21,16 @@ def searches(seed, sizes):
 
 def is_raised(code, frame, scores=None, metric="ndcg@10", **keys):
     data = harness.load(frame)
-    rows = np.arange(len(data))
     if scores is None:
         run = train(data, **{"ranker": QUICK, "eval": {"metric": metric}} | keys)
     else:
-        run = InMemory("imported", rows, scores(data.to_frame()).to_numpy())
-    runs = {"incumbent": InMemory("baseline", rows, data.column("incumbent")), "run": run}
-    return AUDITS[code](standing_of(data, runs, config=Config(eval=EvalConfig(metric)))).status == "raised"
+        run = untrained(scores(data.to_frame()).to_numpy())
+    runs = {"incumbent": untrained(data.column("incumbent"), kind="baseline"), "run": run}
+    return AUDITS[code](contest_of(data, runs, eval={"metric": metric})).status == "raised"
 
 
-def controls(seed):
+def cases(seed):
+    """Each flag, its controls in words, and the data and keys that should and should not raise it."""
     random, even, skewed = (
         np.random.default_rng(seed),
         searches(seed, [20] * 100),
@@ -47,27 +45,47 @@ def controls(seed):
         "ranker": {"recipe": "stock", "rounds": 60, "patience": None},
         "metric": "pair_accuracy",
     }
-    copies = pd.concat([even, even[even["query"] < 5].assign(query=lambda rows: rows["query"] + 100)])
-    cases = {
-        "surrogate_gap": ("a query offset that overfits; none", (offset, squares), (even, squares)),
-        "tie_waste": ("`ties=soft`; `skip`", *((even, {"objective": "ranknet", "ties": t}) for t in ("soft", "skip"))),
-        "query_dominance": (
+    # The harness's own split would keep copies together, so the folds are given, and each copy is in the next one.
+    given = even.assign(fold=even["query"] % 5)
+    copies = given[given["query"] < 5].assign(
+        query=lambda rows: rows["query"] + 100, fold=lambda rows: (rows["fold"] + 1) % 5
+    )
+    noise = random.normal(size=len(even))
+    return [
+        ("surrogate_gap", "a query offset that overfits; none", (offset, squares), (even, squares)),
+        ("tie_waste", "`ties=soft`; `skip`", *((even, {"objective": "ranknet", "ties": t}) for t in ("soft", "skip"))),
+        (
+            "query_dominance",
             "five long queries, `weighting=none`; `query`",
             *((skewed, {"objective": "ranknet", "weighting": w}) for w in ("none", "query")),
         ),
-        "leakage": ("five copied queries; features rounded to one place", (copies, {}), (even.round(1), {})),
-        "tied_scores": (
+        (
+            "leakage",
+            "five queries copied across given folds; features rounded to one place",
+            (pd.concat([given, copies]), {}),
+            (given.round(1), {}),
+        ),
+        (
+            "leakage",
+            "a feature that is the label plus noise of deviation 0.2; of 1",
+            *((even.assign(d=even["label"] + deviation * noise), {}) for deviation in (0.2, 1)),
+        ),
+        (
+            "tied_scores",
             "scores rounded to whole numbers; to four places",
             *((even, {"scores": lambda rows, n=n: rows["a"].round(n)}) for n in (0, 4)),
         ),
-        "underpowered": (
+        (
+            "underpowered",
             "50 queries; 5,000",
             *((searches(seed, [12] * n), {"scores": lambda rows: rows["b"] + 0.3 * rows["c"]}) for n in (50, 5000)),
         ),
-    }
+    ]
+
+
+def controls(seed):
     return {
-        (code, words): [is_raised(code, frame, **keys) for frame, keys in pair]
-        for code, (words, *pair) in cases.items()
+        (code, words): [is_raised(code, frame, **keys) for frame, keys in pair] for code, words, *pair in cases(seed)
     }
 
 

@@ -7,8 +7,8 @@ from common import run_process, show, write_web_like
 
 ROWS, FEATURES = 1_200_000, 136
 OURS = (
-    "from harness.config import DataConfig; from harness.data.loading import load_cached",
-    "load_cached(DataConfig(path=path))",
+    "import pathlib; from harness.config import DataConfig; from harness.data.loading import load_cached",
+    "load_cached(DataConfig(path=path), pathlib.Path('outputs/data'))",
 )
 # scikit-learn is spared the query ids: with them its time grows with the square of the rows.
 READERS = {

@@ -1,4 +1,4 @@
-"""The public sets, biased judgments made from them, and training on either."""
+"""The public sets, biased judgments made from them, training on either, and the review of the runs."""
 
 import os
 from concurrent.futures import ProcessPoolExecutor
@@ -8,12 +8,17 @@ from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from common import public_data
 
 import harness
 from harness.arrays import descending, places
-from harness.config import Config, parse
-from harness.records.run import StoredRun
+from harness.config import Config, DataConfig, parse
+from harness.data.hashing import pair_keys
+from harness.data.judgments import Judgments
+from harness.estimation.rounds import add_round
+from harness.records.run import RunRecord, ScoredRun, StoredRun
+from harness.review.summarising import hold_contest, list_to_judge
 from harness.training.cell import resolve
 from harness.training.running import new_record, run_cell
 
@@ -55,7 +60,7 @@ def sampled(data, depth, seed):
 
 
 def train(data, **keys):
-    """One cell on one thread, or its stored result if this code has trained it before."""
+    """One cell on one thread, or its stored result if this training version has trained it before."""
     groups = ("ranker", "objective", "unjudged", "pairs")
     config = parse(Config, {k: {"name": v} if k in groups and isinstance(v, str) else v for k, v in keys.items()})
     cell = resolve(config, data)
@@ -65,7 +70,36 @@ def train(data, **keys):
     )
     if run.record.status != "ok":
         raise RuntimeError(run.record.traceback)
-    return run
+    return run.load()
+
+
+def untrained(scores, rows=None, kind="imported"):
+    """A run from a score for each of `rows`, by default all. The incumbent's kind is `baseline`."""
+    return ScoredRun(RunRecord("", kind, ""), np.arange(len(scores)) if rows is None else rows, scores)
+
+
+def named(runs):
+    """Runs by name, as the list that `review` and `hold_contest` take."""
+    return [replace(run, record=replace(run.record, id=name, name=name)) for name, run in runs.items()]
+
+
+def contest_of(data, runs, judgments=None, **keys):
+    """The review's own comparison of runs by name. `keys` are its settings; by default the first is the baseline."""
+    return hold_contest(data, named(runs), parse(Config, keys), judgments or Judgments())
+
+
+def one_round(contest):
+    """The judgments that come back when the hidden truth fills in a first review's list to judge."""
+    data, listed = contest.evaluator.data, list_to_judge(contest)
+    if not len(listed):
+        return Judgments()
+    truth = data.column("truth")[pd.Index(pair_keys(data.rows)).get_indexer(pair_keys(listed))]
+    return add_round(data, Judgments(), listed.assign(label=truth + data.schema.scale.worst), [listed], DataConfig())
+
+
+def reveal(data, mask=True):
+    """The data as it would be if these rows, by default all, had been judged too."""
+    return replace(data, rows=data.rows.assign(label=np.where(mask, data.column("truth"), data.labels)))
 
 
 def ndcg_by_query(data, rows, scores):
@@ -76,7 +110,7 @@ def ndcg_by_query(data, rows, scores):
 
 def tested(data, **keys):
     run = train(data, **keys)
-    return ndcg_by_query(data, run.array("rows"), run.array("score"))
+    return ndcg_by_query(data, run.rows, run.scores)
 
 
 def in_parallel(function, cases):

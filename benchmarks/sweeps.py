@@ -21,9 +21,11 @@ SAME_TREES = ("ranker.recipe=stock", "ranker.rounds=150", "ranker.patience=null"
 
 REVIEW = """
 import time, harness.rankers.lightgbm
-from harness.studies.publishing import Config, Study, current_data, parse, review
-study, start = Study.open("timed"), time.perf_counter()
-review(study, parse(Config, study.config), current_data(study))
+from harness.studies.publishing import review_study
+from harness.studies.study import Study
+from harness.studies.workspace import Workspace
+study, start = Study.open(Workspace(), "timed"), time.perf_counter()
+review_study(study)
 print(time.perf_counter() - start)
 """
 
