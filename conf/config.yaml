@@ -15,12 +15,14 @@ defaults:
 name: null
 seed: 0
 gain: exponential
+debias: auto
 baseline: null
 fail_on: []
 
 data:
   path: null
   judgments: null
+  clicks: null
   columns:
     query: null
     doc: null
@@ -31,6 +33,12 @@ data:
     time: null
     segment: null
     show: null
+    click: null
+    position: null
+    session: null
+    impressions: null
+    randomised: null
+    propensity: null
   incumbent: null
   features: null
   categorical: []
@@ -42,7 +50,7 @@ data:
   trusted: []
   pool: {depth: null}
   candidates: {depth: null}
-  simulator: {queries: 400, seed: 0}
+  simulator: {queries: 400, seed: 0, sessions: 0}
 
 split: {folds: null, seed: 0}
 

@@ -110,7 +110,7 @@ def objective(name: str | type[Loss], *, seed: int = 0, **keys: Any) -> Objectiv
 
     if name == "builtin":
         raise ConfigError("builtin is the booster's own loss: name it in the booster's parameters instead.")
-    axes = {axis: keys.pop(axis) for axis in AXES if axis in keys and axis not in ("ranker", "objective")}
+    axes = {axis: keys.pop(axis) for axis in AXES if axis in keys and axis not in ("ranker", "objective", "debias")}
     groups = {axis: {"name": axes[axis]} for axis in ("unjudged", "pairs") if isinstance(axes.get(axis), str)}
     loss = {"name": name if isinstance(name, str) else name.__name__, "settings": keys}
     config = parse(Config, axes | groups | {"objective": loss, "seed": seed})

@@ -43,7 +43,8 @@ ScoreTies = Literal["expected", "worst", "best", "input", "docid"]
 Empty = Literal["skip", "zero", "one"]
 # The training choices: a sweep's cells may differ in these keys and those below them, and in no others.
 AXES = (
-    "ranker", "objective", "ties", "unjudged", "pairs", "weighting", "gain", "data.features", "data.candidates", "seed",
+    "ranker", "objective", "ties", "unjudged", "pairs", "weighting", "gain", "debias",
+    "data.features", "data.candidates", "seed",
 )  # fmt: skip
 
 
@@ -58,6 +59,12 @@ class Columns:
     time: str | None = None
     segment: str | None = None
     show: Names | None = None
+    click: str | None = None
+    position: str | None = None
+    session: str | None = None
+    impressions: str | None = None
+    randomised: str | None = None
+    propensity: str | None = None
 
 
 @dataclass(frozen=True, config=STRICT)
@@ -69,12 +76,14 @@ class Depth:
 class Simulator:
     queries: Annotated[int, Field(ge=10, le=1_000_000)] = 400
     seed: Seed = 0
+    sessions: Annotated[int, Field(ge=0, le=10_000)] = 0  # of each query, for a click log in place of judgments
 
 
 @dataclass(frozen=True, config=STRICT)
 class DataConfig:
     path: str | None = None
     judgments: str | None = None
+    clicks: str | None = None
     columns: Columns = field(default_factory=Columns)
     incumbent: str | None = None
     features: Names | None = None
@@ -205,6 +214,7 @@ class Config:
     pairs: PairsConfig = field(default_factory=PairsConfig)
     weighting: Weighting | Literal["auto"] = "auto"
     gain: Gain = "exponential"
+    debias: Literal["auto", "none", "ips"] = "auto"
     baseline: str | None = None
     eval: EvalConfig = field(default_factory=EvalConfig)
     judge: JudgeConfig = field(default_factory=JudgeConfig)

@@ -139,3 +139,15 @@ def summary_of(name, folder="."):
 
 def runs_of(name, folder="."):
     return {run["name"]: run for run in summary_of(name, folder)["runs"]}
+
+
+def click_log(queries=150, sessions=20, exponent=1.0, jitter=1.0, shown=8, seed=0):
+    """A row an impression, then a row for each candidate that was never shown. The logging ranker sorts by b."""
+    frame, random, pages = table(queries, seed=seed), np.random.default_rng([seed, 1]), []
+    for session in range(sessions):
+        scores = frame["b"] + jitter * random.normal(size=len(frame))
+        position = scores.groupby(frame["query"]).rank(ascending=False)
+        clicked = random.random(len(frame)) < (0.05 + 0.12 * (2 ** frame["label"] - 1)) / position**exponent
+        pages.append(frame.assign(session=session, position=position, clicked=clicked * 1)[position <= shown])
+    log = pd.concat(pages)
+    return pd.concat([log, frame.drop(index=log.index.unique())], ignore_index=True).drop(columns="label")

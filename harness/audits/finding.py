@@ -8,6 +8,7 @@ from harness.comparison.contest import Contest
 from harness.records.summary import Severity, Status
 
 EVERY_ROW_JUDGED = "Every row has a label, so the data cannot show what was never judged."
+ONLY_CLICKS = "They are about judgments, and there are only clicks."
 NOTHING_TRAINED = "No run was trained here, so there are no losses or gradients to look at."
 
 

@@ -7,9 +7,10 @@ therefore the relevance model, which learns from judged documents alone.
 import numpy as np
 
 from harness.arrays import Array
-from harness.audits.finding import EVERY_ROW_JUDGED, Finding, audit
+from harness.audits.finding import EVERY_ROW_JUDGED, ONLY_CLICKS, Finding, audit
 from harness.comparison.contest import Contest
 from harness.errors import count, quoted
+from harness.estimation.relevance import RelevanceModel
 from harness.metrics.definitions import separation
 from harness.metrics.paired import standard_errors
 from harness.metrics.ranking import Ranking, rank
@@ -38,11 +39,13 @@ class Preference:
 @audit
 def imitation(contest: Contest) -> Finding:
     evaluator, collection = contest.evaluator, contest.evaluator.collection
+    if evaluator.decides_on_clicks:
+        return Finding.not_assessable(ONLY_CLICKS)
     if not evaluator.has_unjudged:
         return Finding.not_assessable(EVERY_ROW_JUDGED)
     names = [name for name, (run, *_) in evaluator.seeds.items() if run.record.kind != "baseline"]
     names = [name for name in names if name not in evaluator.config.judge.contributors]
-    if evaluator.model is None or not names:
+    if not isinstance(evaluator.model, RelevanceModel) or not names:
         return Finding.not_assessable("It needs a challenger, and documents that were judged irrelevant.")
     irrelevant, signal_score = collection.grades.labels == 0, evaluator.model.signal_score
 

@@ -32,7 +32,7 @@ def leakage(contest: Contest) -> Finding:
     concerned = [name for name in evaluator.trained if in_split or evaluator.leaky_features(name)]
     if used and contest.winner and not voids:
         leaky = some((quoted(name) for name in evaluator.trained if evaluator.leaky_features(name)), 2)
-        caution = f"{leaky} could not win: the label shows through {some(map(quoted, used), 3)}."
+        caution = f"{leaky} could not win, having learned the label from {some(map(quoted, used), 3)}."
     else:
         caution = " ".join(texts[0])
     return Finding("raised", message, evidence, concerned, "high", action, caution, is_grave=True, voids_verdict=voids)

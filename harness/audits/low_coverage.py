@@ -34,11 +34,12 @@ def low_coverage(contest: Contest) -> Finding:
         for name, s in shares.items()
     }
     low = [name for name, share in shares.items() if share.mean < MIN_COVERAGE]
+    known = "in the log" if evaluator.decides_on_clicks else "judged"
     least = np.nanmin([share.mean for share in shares.values()])
     if not low:
-        return Finding.clear(f"At least {least:.0%} of every run's top {depth} is judged.", evidence)
+        return Finding.clear(f"At least {least:.0%} of every run's top {depth} is {known}.", evidence)
     message = (
-        f"In {count(len(low), 'run')}, less than {MIN_COVERAGE:.0%} of the top {depth} is judged: "
+        f"In {count(len(low), 'run')}, less than {MIN_COVERAGE:.0%} of the top {depth} is {known}: "
         f"as little as {least:.0%}, against {shares[contest.baseline].mean:.0%} for the baseline."
     )
     action = "Have `to_judge.csv` filled in, then pass it to `report` as `judgments=`."
@@ -47,6 +48,8 @@ def low_coverage(contest: Contest) -> Finding:
         if evaluator.model is None:
             return f"Only relevant results were marked, so {quoted(contest.winner)} gets no credit for new good ones."
         share = f"{1 - shares[name].mean:.0%} of the top {depth} of {quoted(name)}"
+        if evaluator.decides_on_clicks:
+            return f"Users never saw {share}, so those clicks are estimated. The interval allows for that."
         return f"Nobody judged {share}, so those grades are estimated. The interval allows for that."
 
     return Finding.about(contest, low, message, evidence, action, caution)

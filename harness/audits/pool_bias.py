@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from harness.arrays import kept_offsets, owners, places
-from harness.audits.finding import EVERY_ROW_JUDGED, Finding, audit
+from harness.audits.finding import EVERY_ROW_JUDGED, ONLY_CLICKS, Finding, audit
 from harness.comparison.contest import Contest
 from harness.comparison.evaluator import Evaluator
 from harness.data.incumbent import incumbent_scores
@@ -63,6 +63,8 @@ class _Suspect(NamedTuple):
 @audit
 def pool_bias(contest: Contest) -> Finding:
     evaluator = contest.evaluator
+    if evaluator.decides_on_clicks:
+        return Finding.not_assessable(ONLY_CLICKS)
     if not evaluator.has_unjudged:
         return Finding.not_assessable(EVERY_ROW_JUDGED)
     if not evaluator.honest_features and len(evaluator.distinct_runs) < 2:

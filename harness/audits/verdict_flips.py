@@ -4,7 +4,7 @@ from itertools import permutations
 
 import numpy as np
 
-from harness.audits.finding import EVERY_ROW_JUDGED, Finding, audit
+from harness.audits.finding import EVERY_ROW_JUDGED, ONLY_CLICKS, Finding, audit
 from harness.comparison.contest import Contest
 from harness.errors import quoted
 from harness.records.base import record
@@ -29,6 +29,8 @@ class Leaders:
 @audit
 def verdict_flips(contest: Contest) -> Finding:
     evaluator, names = contest.evaluator, contest.evaluator.configurations
+    if evaluator.decides_on_clicks:
+        return Finding.not_assessable(ONLY_CLICKS)
     if not evaluator.has_unjudged:
         return Finding.not_assessable(EVERY_ROW_JUDGED)
     if evaluator.model is None or len(names) < 2:

@@ -21,7 +21,7 @@ from harness.grid.keys import objective_config
 
 # Values that are text as typed. Hydra would read 2024_01 as a number, and refuse `(`, `=` or non-ASCII.
 _TEXT_KEY = re.compile(
-    r"\+{0,2}(name|baseline|tracking\.\w+|data\.(path|judgments|incumbent|columns\.\w+)|hydra\.launcher\.address)"
+    r"\+{0,2}(name|baseline|tracking\.\w+|data\.(path|judgments|clicks|incumbent|columns\.\w+)|hydra\.launcher\.address)"
 )
 
 

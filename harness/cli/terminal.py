@@ -107,13 +107,16 @@ def show_data(facts: DataFacts, roles: dict[str, str]) -> None:
         by_role[role].append(column)
     lengths = facts.list_length
     grades = ", ".join(f"{grade}: {rows:,}" for grade, rows in (facts.grades or {}).items())
+    judgments = [
+        f"  Judged: {facts.judged_share:.1%} of rows",
+        "  Grades: " + (grades or "from {:g} to {:g}".format(*facts.label_range or ())),
+        f"  Queries with nothing relevant: {facts.empty_queries:,}; unresolved: {facts.unresolved_queries:,}",
+    ]
     lines = [
         f"Data: {facts.source or 'the built-in collection'}",
         f"  {count(facts.rows, 'row')}, {count(facts.queries, 'query')}, {count(facts.features, 'feature')}",
         f"  List length: {lengths.min} to {lengths.max}, median {lengths.median:g}",
-        f"  Judged: {facts.judged_share:.1%} of rows",
-        "  Grades: " + (grades or "from {:g} to {:g}".format(*facts.label_range or ())),
-        f"  Queries with nothing relevant: {facts.empty_queries:,}; unresolved: {facts.unresolved_queries:,}",
+        *([f"  Shown: {facts.judged_share:.1%} of rows"] if facts.labels_are_clicks else judgments),
         *(f"  {note}" for note in facts.notes),
         "Columns:",
         *(f"  {role}: {some(columns, 60)}" for role, columns in by_role.items()),

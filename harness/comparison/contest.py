@@ -69,7 +69,7 @@ class Contest:
         if outcome and not self._is_contradicted(name, outcome):
             return outcome, None
         if self._read(difference, *difference.modelled_interval):
-            return "cannot_tell", "unjudged"
+            return "cannot_tell", "position_bias" if self.evaluator.rests_on_the_curve else "unjudged"
         return "cannot_tell", "few_queries" if difference.units < MIN_UNITS_FOR_EQUIVALENCE else "noise"
 
     @cached_property
@@ -106,7 +106,7 @@ class Contest:
     def _is_contradicted(self, name: str, outcome: Outcome) -> bool:
         """Whether the judged documents alone clearly say otherwise."""
         evaluator = self.evaluator
-        if not evaluator.has_unjudged or (evaluator.model and evaluator.model.calibrated):
+        if not evaluator.has_unjudged or evaluator.is_calibrated:
             return False
         if evaluator.model is None:  # only positives are marked
             return self._baseline_chose_the_marks() and outcome != "better"

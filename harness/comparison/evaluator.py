@@ -11,12 +11,15 @@ import xxhash
 from harness.arrays import Array, totals
 from harness.comparison.differences import Difference, Measurement, differences
 from harness.config import Config
+from harness.data.clicks import shrunk_rates
 from harness.data.feature_leaks import FeatureLeak
 from harness.data.judgments import Judgments
 from harness.data.ranking_data import RankingData
 from harness.data.splits import Split, split_queries
+from harness.estimation.attractiveness import ClickModel, model_clicks
+from harness.estimation.examination import Curve, fit_curve
 from harness.estimation.relevance import AS_MODELLED, Assumption, RelevanceModel, fit_relevance
-from harness.estimation.signals import POOL_DEPTH, from_features, from_ranks
+from harness.estimation.signals import POOL_DEPTH, Signals, from_features, from_ranks, with_clicks
 from harness.metrics.collection import Collection
 from harness.metrics.grades import Grades, discounts
 from harness.metrics.metric import Metric, condense, measure
@@ -72,6 +75,8 @@ class Evaluator:
         data = judgments.applied_to(data)
         tested = validated = totals(~np.isnan(data.labels), data.offsets) > 0
         split = split_queries(data, config.split) if data.has_features else None
+        if data.has("incumbent"):  # a log does not show production's order of a query that was only shuffled
+            tested = tested & (totals(~np.isnan(data.column("incumbent")), data.offsets) > 0)
         if split:
             tested, validated = tested & split.tested, validated & split.validated
         collection = Collection.of(data, tested | validated, config.eval.conventions)
@@ -184,6 +189,7 @@ class Evaluator:
     ) -> Measurement:
         grades = self._truth if view == "true" else self.collection.grades
         if view == "condensed":
+            grades = self.judged_grades
             rankings = [condense(ranking, grades) for ranking in rankings]
         return Measurement.exact(self._values(rankings, grades, metric, queries))
 
@@ -209,25 +215,72 @@ class Evaluator:
     def has_unjudged(self) -> bool:
         return bool((self.collection.unjudged & self.collection.spread(self.tested)).any())
 
+    @property
+    def decides_on_clicks(self) -> bool:
+        return self.data.schema.scale.from_clicks
+
+    @property
+    def rests_on_the_curve(self) -> bool:
+        """Whether the chief doubt is position bias, and not the results that were never shown."""
+        return bool(self.curve and self.decides_on_clicks and not (self.curve.is_measured and self.has_unjudged))
+
     @cached_property
-    def model(self) -> RelevanceModel | None:
+    def curve(self) -> Curve | None:
+        return fit_curve(self.data, self.honest_features) if self.data.clicks else None
+
+    @cached_property
+    def model(self) -> RelevanceModel | ClickModel | None:
         """None if there is nothing to estimate, or nothing shows what an irrelevant document looks like."""
         collection = self.collection
+        if self.curve and self.decides_on_clicks:
+            signals = self._signals(self._debiased_rates(self.curve))
+            discounts = [self._held_out_discounts(run) for run in self._leading_runs(self._debiased_rates(self.curve))]
+            return model_clicks(collection, self.curve, signals, discounts, is_binary=not self.metric.is_graded)
         has_relevant = (collection.grades.labels[collection.is_candidate] > 0).any()
         if not (self.has_unjudged and has_relevant) or self.data.schema.scale.only_positives:
             return None
-        if self.honest_features:
-            signals = from_features(collection, self.honest_features)
-        else:
-            signals = from_ranks(collection, [run.ranking for run in self.distinct_runs], self.depth)
+        signals = self._signals(collection.grades.labels)
         if not collection.grades.judged[signals.rows].any():
             return None
+        if self.curve:
+            signals = with_clicks(signals, self._debiased_rates(self.curve))
         if not self.judgments.calibrate:
             return fit_relevance(collection, signals, [], None)
-        condensed = dict(zip(self.runs, np.nan_to_num(self.measured("condensed").means), strict=True))
-        leading = sorted(self.distinct_runs, key=lambda run: -condensed[run])[:_LEADING_RUNS]
-        judged_later = collection.of_rows(self.judgments.new_rows(self.data))
-        return fit_relevance(collection, signals, [self.discounts(run.ranking) for run in leading], judged_later)
+        discounts = [self.discounts(run.ranking) for run in self._leading_runs(collection.grades.labels)]
+        return fit_relevance(collection, signals, discounts, collection.of_rows(self.judgments.new_rows(self.data)))
+
+    @property
+    def is_calibrated(self) -> bool:
+        return isinstance(self.model, RelevanceModel) and self.model.calibrated
+
+    @cached_property
+    def judged_grades(self) -> Grades:
+        """What condensed lists are scored by: the judgments, or for clicks the debiased labels of what was shown."""
+        if self.decides_on_clicks and isinstance(self.model, ClickModel):
+            return self.collection.graded(self.model.shown_labels())
+        return self.collection.grades
+
+    def _signals(self, labels: Array) -> Signals:
+        if self.honest_features:
+            return from_features(self.collection, self.honest_features, labels)
+        return from_ranks(self.collection, [run.ranking for run in self.distinct_runs], self.depth)
+
+    def _debiased_rates(self, curve: Curve) -> Array:
+        assert self.data.clicks is not None
+        rates = shrunk_rates(self.data.clicks.total, curve.examinations(self.data.clicks))
+        return np.asarray(np.append(rates, np.full(len(self.data.outside), np.nan))[self.collection.source])
+
+    def _leading_runs(self, labels: Array) -> list[RankedRun]:
+        grades = self.collection.graded(labels)
+        condensed = [condense(run.ranking, grades) for run in self.distinct_runs]
+        means = np.nan_to_num(Measurement.exact(self._values(condensed, grades, self.metric, None)).means)
+        return [self.distinct_runs[place] for place in np.argsort(-means, kind="stable")[:_LEADING_RUNS]]
+
+    def _held_out_discounts(self, run: RankedRun) -> Array:
+        """On a query that only validates, a trained run's order is known too. For any other run it is not."""
+        is_tested, on_test = self.collection.spread(run.ranking.sizes > 0), self.discounts(run.ranking)
+        elsewhere = on_test[is_tested].mean() if run.valid is None else self.discounts(run.valid)
+        return np.where(is_tested, on_test, elsewhere)
 
     @cached_property
     def assumptions(self) -> list[Assumption]:
@@ -235,7 +288,7 @@ class Evaluator:
 
         Random judgments replace the range with a measurement.
         """
-        if self.model is None or self.model.calibrated:
+        if self.model is None or self.is_calibrated:
             return [AS_MODELLED]
         seen = self.collection.is_candidate
         if not self.data.has_features:  # imported runs go far deeper than any metric looks
@@ -243,7 +296,11 @@ class Evaluator:
         judged_share = max(np.mean(self.collection.grades.judged[seen]) if seen.any() else 0.0, 1e-9)
         overrating = round(float(np.clip(judged_share**-0.5, _MIN_OVERRATING, _MAX_OVERRATING)), 1)
         corners = [Assumption(odds, trust) for odds in (1 / overrating, _MAX_UNDERRATING) for trust in (1, _MIN_TRUST)]
-        return [AS_MODELLED, *corners]
+        if not isinstance(self.model, ClickModel):
+            return [AS_MODELLED, *corners]
+        corners = corners if self.has_unjudged else [AS_MODELLED]
+        tilted = [corner._replace(tilt=tilt) for corner in corners for tilt in self.model.curve.tilts]
+        return list(dict.fromkeys([AS_MODELLED, corners[0], *tilted]))
 
     @cached_property
     def _estimates(self) -> list[Measurement]:

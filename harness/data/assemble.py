@@ -5,66 +5,108 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from harness.arrays import Array, run_offsets, spread
+from harness.arrays import Array, run_offsets, spread, totals
 from harness.config import DataConfig
+from harness.data.clicks import Clicks, as_labels
 from harness.data.formats.text import MAX_QUERY_ROWS, where
 from harness.data.hashing import combine, hash_rows, hash_text, pair_keys
 from harness.data.incumbent import incumbent_ranks, orient_incumbent
 from harness.data.labels import collapse, no_match
-from harness.data.ranking_data import RankingData, no_judgments
+from harness.data.ranking_data import LOGGED_ORDER, RankingData, no_judgments
 from harness.data.reading import Sheet, Votes
 from harness.data.related import find_units
-from harness.data.scale import decide_scale
-from harness.errors import DataError, count, some
+from harness.data.scale import Scale, decide_scale
+from harness.errors import ConfigError, DataError, count, some
 from harness.jit import kernel
 
 
 def assemble(sheet: Sheet, judgments: Votes | None, config: DataConfig, notes: list[str]) -> RankingData:
-    rows, features, outside = sheet.rows, sheet.features, no_judgments()
-    has_ids = "doc" in rows
-    if judgments is not None:
-        if not has_ids:
-            raise DataError(f"{config.path} has no document ids to join judgments on. Set data.columns.doc.")
-        rows = rows.assign(label=np.nan)
-    elif "label" not in rows:
-        raise DataError(
-            f"{rows['file'].iloc[0]} has no label column among {some(sheet.schema.roles, 10)}. "
-            "Set data.columns.label, or give a file of judgments as data.judgments."
+    has_ids, schema = "doc" in sheet.rows, sheet.schema
+    rows, features, outside = _one_row_a_pair(sheet, judgments, config, notes)
+    _check(rows, needs_labels=sheet.counts is None)
+    labels = pd.concat([rows["label"], outside["label"]])
+    if labels.notna().any():
+        form, source = (
+            judgments.form if judgments else sheet.form,
+            config.judgments or config.path or rows["file"].iloc[0],
         )
-    rows = _separate_parts(rows)
-    if has_ids:
-        merged = collapse(rows, config, notes)
-        if len(merged) < len(rows):
-            _check_copies(rows, features)
-            features = features[merged.index]
-        rows = merged.reset_index(drop=True)
-    else:
-        rows = rows.assign(doc=number_docs(rows))
-    if judgments is not None:
-        rows, outside = join_judgments(rows, judgments.rows, notes)
-    _check(rows)
-    labels, form = pd.concat([rows["label"], outside["label"]]), judgments.form if judgments else sheet.form
-    source = config.judgments or config.path or rows["file"].iloc[0]
-    scale = decide_scale(labels.dropna().to_numpy(), labels.hasnans, form, config, source, notes)
-    rows, outside = (table.assign(label=table["label"] - scale.worst) for table in (rows, outside))
+        scale = decide_scale(labels.dropna().to_numpy(), labels.hasnans, form, config, source, notes)
+        rows, outside = (table.assign(label=table["label"] - scale.worst) for table in (rows, outside))
+        schema = replace(schema, scale=scale)
     if "incumbent" in rows:
-        rows = orient_incumbent(rows, str(sheet.schema.incumbent), config, notes)
+        log = None if sheet.counts is None else Clicks.of(sheet.counts, rows["pair"].to_numpy())
+        evidence = rows if log is None else rows.assign(label=log.rates)
+        rows = orient_incumbent(evidence, str(schema.incumbent), config, notes).assign(label=rows["label"])
     if "weight" in rows:
         notes.append("Weights shape training only: in the metrics, every query counts alike.")
     if bounded := clip_infinite(features):
         notes.append(f"{count(bounded, 'infinite feature value')} read as the largest finite one.")
     order = _label_free_order(rows, features, has_ids)
     _permute(features, order)
-    rows = rows.drop(columns=["file", "line"]).assign(input_order=np.arange(len(rows))).iloc[order]
+    rows = rows.drop(columns=["file", "line", "log_row"], errors="ignore").assign(input_order=np.arange(len(rows)))
+    rows = with_units(rows.iloc[order].reset_index(drop=True), features, has_ids, notes)
+    data = RankingData(features, rows, replace(schema, notes=tuple(notes)), outside)
+    return data if sheet.counts is None else with_clicks(data, sheet.counts)
+
+
+def with_units(rows: pd.DataFrame, features: Array, has_doc_ids: bool, notes: list[str]) -> pd.DataFrame:
     offsets = run_offsets(rows["query"].array)
-    units = find_units(rows, features, offsets, has_ids)
+    units = find_units(rows, features, offsets, has_doc_ids)
     if related := int(np.sum(np.bincount(units)[units] > 1)):
         notes.append(
             f"{count(related, 'query')} are related by their group, their text or shared rows, "
             f"which leaves {len(np.unique(units)):,} independent ones."
         )
-    rows = rows.assign(unit=spread(units, offsets).astype(np.int32)).reset_index(drop=True)
-    return RankingData(features, rows, replace(sheet.schema, scale=scale, notes=tuple(notes)), outside)
+    return rows.assign(unit=spread(units, offsets).astype(np.int32))
+
+
+def with_clicks(data: RankingData, counts: pd.DataFrame) -> RankingData:
+    """Clicks are the labels if there are no judgments, and the logged order is the incumbent if there is no other."""
+    notes, rows, schema = list(data.schema.notes), data.rows.drop(columns="pair"), data.schema
+    clicks = Clicks.of(counts, data.column("pair"), notes)
+    if not clicks.total.any():
+        raise DataError(
+            "No clicked result of the log is among the candidates. Make their query and document ids alike."
+        )
+    if np.isnan(data.labels).all():
+        rows["label"], schema = as_labels(clicks.rates), replace(schema, scale=Scale(from_clicks=True))
+    else:
+        notes.append("The clicks are for training, and the judgments for measuring.")
+    logged = clicks.logged_order()
+    if data.has_features and not data.has("incumbent") and not np.isnan(logged).all():
+        rows["incumbent"], schema = logged, replace(schema, incumbent=LOGGED_ORDER)
+        notes.append("The incumbent is the order in which results were shown, on average.")
+        if shuffled := int(np.sum(totals(~np.isnan(logged), data.offsets) == 0)):
+            notes.append(f"The log does not show that order for {count(shuffled, 'query')}, so they only train.")
+    return replace(data, rows=rows, schema=replace(schema, notes=tuple(notes)), clicks=clicks)
+
+
+def _one_row_a_pair(
+    sheet: Sheet, judgments: Votes | None, config: DataConfig, notes: list[str]
+) -> tuple[pd.DataFrame, Array, pd.DataFrame]:
+    """The rows with their labels, their features, and the judgments that match no row."""
+    rows, features = sheet.rows, sheet.features
+    if judgments is not None and "doc" not in rows:
+        raise DataError(f"{config.path} has no document ids to join judgments on. Set data.columns.doc.")
+    if judgments is not None or (sheet.counts is not None and "label" not in rows):
+        rows = rows.assign(label=np.nan)
+    elif "label" not in rows:
+        raise DataError(
+            f"{rows['file'].iloc[0]} has no label column among {some(sheet.schema.roles, 10)}. Set data.columns.label, "
+            "give a file of judgments as data.judgments, or for a log set data.columns.click and data.columns.position."
+        )
+    rows = _separate_parts(rows)
+    if "doc" in rows:
+        merged = collapse(rows, config, notes)
+        if len(merged) < len(rows):
+            if "log_row" not in rows:  # a log's features may drift, and the first ones count
+                _check_copies(rows, features)
+            features = features[merged.index]
+        rows = merged.reset_index(drop=True)
+    else:
+        rows = rows.assign(doc=number_docs(rows))
+    rows, outside = (rows, no_judgments()) if judgments is None else join_judgments(rows, judgments.rows, notes)
+    return rows, features, outside
 
 
 def number_docs(rows: pd.DataFrame) -> pd.Series:
@@ -103,12 +145,14 @@ def join_judgments(rows: pd.DataFrame, judgments: pd.DataFrame, notes: list[str]
 
 def hide_outside_pool(data: RankingData, depth: int) -> RankingData:
     """Keep only the labels of the incumbent's top documents, and the rest as hidden truth."""
+    if data.schema.scale.from_clicks:
+        raise ConfigError("data.pool.depth hides judgments, and this data has only clicks.")
     pooled = incumbent_ranks(data, "data.pool.depth") < depth
     truth = data.rows.get("truth", data.rows["label"])
     rows = data.rows.assign(label=data.rows["label"].where(pooled), truth=truth)
     outside = data.outside.assign(label=np.nan, truth=data.outside["label"])
     note = f"Labels outside the incumbent's top {depth} are hidden; only the true figures use them."
-    return RankingData(data.features, rows, replace(data.schema, notes=(*data.schema.notes, note)), outside)
+    return replace(data, rows=rows, schema=replace(data.schema, notes=(*data.schema.notes, note)), outside=outside)
 
 
 def _separate_parts(rows: pd.DataFrame) -> pd.DataFrame:
@@ -134,8 +178,8 @@ def _check_copies(rows: pd.DataFrame, features: Array) -> None:
         )
 
 
-def _check(rows: pd.DataFrame) -> None:
-    if rows["label"].isna().all():
+def _check(rows: pd.DataFrame, needs_labels: bool) -> None:
+    if needs_labels and rows["label"].isna().all():
         raise DataError(f"{rows['file'].iloc[0]} has no judged row. Fill in labels, or set data.judgments.")
     sizes = rows["query"].value_counts()
     if sizes.iloc[0] > MAX_QUERY_ROWS:

@@ -29,6 +29,7 @@ SPELLINGS = {
         "searchquery querystring userquery rawquery searchtext searchterms searchphrase keyword",
     ],
 }
+LOG_ROLES = ("click", "position", "session", "impressions", "randomised", "propensity")  # see click_log.py
 _DECORATED_NUMBER = "[-+($€£ ]*[0-9][0-9,.' \xa0\u202f]*[%€)]?"
 
 
@@ -67,7 +68,7 @@ def assign_roles(
     """The columns of each role: one each, except that there may be several raters' labels, and several to show."""
     names, roles = list(frame), dict[str, list[str]]()
     for role, given in (vars(config.columns) | {"incumbent": config.incumbent_column}).items():
-        if given:
+        if given and role not in LOG_ROLES:
             key = "data.incumbent" if role == "incumbent" else f"data.columns.{role}"
             roles[role] = [require(name, names, key) for name in ([given] if isinstance(given, str) else given)]
     for role in (role for role in SPELLINGS if role in wanted):

@@ -9,10 +9,12 @@ import pandas as pd
 from harness.arrays import Array
 from harness.data.hashing import pair_keys
 from harness.data.ranking_data import RankingData, no_judgments
+from harness.data.scale import Scale
 from harness.errors import count
 
 # With fewer judgments drawn at random, the range of assumptions says more about unjudged documents than they do.
 MIN_RANDOM_JUDGMENTS = 30
+_OUTWEIGH_CLICKS = 100  # judgments of any kind, from which they decide in place of a click log
 
 CORRECTION = "correction"  # of a pair that the data had judged already
 CHOSEN = "chosen"  # by the user, or by a list to judge for being worth the most
@@ -51,8 +53,18 @@ class Judgments:
         """The data with these labels."""
         if not len(self):
             return data
+        if data.schema.scale.from_clicks and not (self.calibrate or len(self) >= _OUTWEIGH_CLICKS):
+            note = f"The {count(len(self), 'judgment')} added so far are too few to decide on, so the clicks still do."
+            return replace(data, schema=replace(data.schema, notes=(*data.schema.notes, note)))
+        return self.as_labels_of(data)
+
+    def as_labels_of(self, data: RankingData) -> RankingData:
+        """Judgments cannot stand beside click rates, so they take their place."""
+        if data.schema.scale.from_clicks:
+            scale = Scale(0, max(self.table["label"].to_numpy().max(initial=0), 1))
+            data = replace(data, rows=data.rows.assign(label=np.nan), schema=replace(data.schema, scale=scale))
         place = pd.Index(pair_keys(self.table)).get_indexer(pair_keys(data.rows))
-        rows = data.rows.assign(label=np.where(place >= 0, self.table["label"].to_numpy()[place], data.labels))
+        rows = data.rows.assign(label=np.where(place >= 0, np.append(self.table["label"], np.nan)[place], data.labels))
         unmatched = self.table.drop(index=place[place >= 0])[["query", "doc", "label"]]
         outside = unmatched.set_index(["query", "doc"]).combine_first(data.outside.set_index(["query", "doc"]))
         note = f"{count(len(self), 'judgment')} added after training; {len(unmatched):,} of them match no candidate."
@@ -61,4 +73,4 @@ class Judgments:
             scale = replace(scale, only_positives=False)
             note += " Those drawn at random show what the unmarked rows are like, so these are now estimated."
         schema = replace(data.schema, scale=scale, notes=(*data.schema.notes, note))
-        return RankingData(data.features, rows, schema, outside.reset_index())
+        return replace(data, rows=rows, schema=schema, outside=outside.reset_index())

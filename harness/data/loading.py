@@ -10,12 +10,14 @@ import pyarrow as pa
 from harness.config import Columns, DataConfig, Depth, Simulator, plain
 from harness.data import simulator
 from harness.data.assemble import assemble, hide_outside_pool
-from harness.data.columns import require, select_features
+from harness.data.click_log import check_no_log_keys, is_click_name
+from harness.data.columns import LOG_ROLES, require, select_features
 from harness.data.formats.letor import sizes_file
+from harness.data.hashing import pair_keys
 from harness.data.ranking_data import RankingData
-from harness.data.reading import ignore_progress, read_judgments, read_sheet
+from harness.data.reading import Sheet, Votes, ignore_progress, merge_votes, read_sheet, read_votes
 from harness.data.sources import locate
-from harness.errors import ConfigError
+from harness.errors import ConfigError, DataError
 from harness.files import digest, file_digest, source_digest, write_text
 
 OnProgress = Callable[[float], None]
@@ -24,31 +26,65 @@ OnProgress = Callable[[float], None]
 def load(config: DataConfig, frame: pd.DataFrame | None = None, on_progress: OnProgress | None = None) -> RankingData:
     """Read the frame, else the files at `data.path`, else make the built-in collection."""
     notes: list[str] = []
-    depth = config.pool.depth
+    depth, judgments, counts = config.pool.depth, None, None
+    if config.judgments:
+        judgments, counts = _read_evidence(config.judgments, config, notes)
+    if config.clicks:
+        earlier, counts = counts, read_votes(config.clicks, config, []).joinable().counts
+        if counts is None or earlier is not None:
+            raise ConfigError("data.clicks must name the one click log: a table with a click and a position column.")
+    own = _for_features(config, has_labels=judgments is not None, has_log=counts is not None)
     if frame is not None:
-        sheet = read_sheet(frame, _for_features(config), notes)
+        sheet = read_sheet(frame, own, notes)
     elif config.path is not None:
-        if config.simulator != Simulator():
-            raise ConfigError("data.simulator shapes the built-in collection, so it cannot go with data.path.")
-        parts = locate(config.path, exclude=config.judgments)
-        total = sum(path.stat().st_size for path in parts) or 1
-        on_bytes = (lambda size: on_progress(size / total)) if on_progress else ignore_progress
-        sheet = read_sheet(list(parts), _for_features(config), notes, on_bytes)
-        if any(parts.values()) and not config.columns.fold:
-            named = {str(path): part for path, part in parts.items()}
-            sheet.rows["fold"] = sheet.rows["file"].map(named).astype("str")
+        sheet = _read_files(config.path, config, own, notes, on_progress)
     else:
-        if config.columns != Columns() or config.judgments or config.categorical or config.grades or config.scale:
-            raise ConfigError("The data keys that were set describe your own files. Set data.path too.")
-        sheet = simulator.simulate(config.simulator.queries, config.simulator.seed)
-        depth = depth or simulator.POOL_DEPTH
-        if config.incumbent_column not in (None, "incumbent"):
-            name = require(str(config.incumbent_column), sheet.schema.features, "data.incumbent")
-            sheet.rows["incumbent"] = sheet.features[:, sheet.schema.features.index(name)].astype(float)
-            sheet.schema = replace(sheet.schema, incumbent=name)
-    judgments = read_judgments(config.judgments, config, notes) if config.judgments else None
+        sheet = _built_in(config)
+        depth = depth or (None if config.simulator.sessions else simulator.POOL_DEPTH)
+    if counts is not None:
+        if sheet.counts is not None or "doc" not in sheet.rows:
+            raise DataError(
+                "A log is joined to features by query and document: give one log, and set data.columns.doc."
+            )
+        sheet = replace(sheet, rows=sheet.rows.assign(pair=pair_keys(sheet.rows)), counts=counts)
+    if sheet.counts is None:
+        check_no_log_keys(config)
     data = assemble(sheet, judgments, config, notes)
     return (hide_outside_pool(data, depth) if depth else data).with_leaks()
+
+
+def _read_evidence(path: str, config: DataConfig, notes: list[str]) -> tuple[Votes | None, pd.DataFrame | None]:
+    """A file of judgments, a click log, or a log with judgments in it."""
+    votes = read_votes(path, config, notes).joinable()
+    return merge_votes(votes, config, notes) if "label" in votes.rows else None, votes.counts
+
+
+def _read_files(
+    path: str, config: DataConfig, own: DataConfig, notes: list[str], on_progress: OnProgress | None
+) -> Sheet:
+    if config.simulator != Simulator():
+        raise ConfigError("data.simulator shapes the built-in collection, so it cannot go with data.path.")
+    parts = locate(path, exclude=(config.judgments, config.clicks))
+    total = sum(file.stat().st_size for file in parts) or 1
+    sheet = read_sheet(
+        list(parts), own, notes, (lambda size: on_progress(size / total)) if on_progress else ignore_progress
+    )
+    if any(parts.values()) and not config.columns.fold:
+        sheet.rows["fold"] = sheet.rows["file"].map({str(file): part for file, part in parts.items()}).astype("str")
+    return sheet
+
+
+def _built_in(config: DataConfig) -> Sheet:
+    if config.columns != Columns() or any(
+        (config.judgments, config.clicks, config.categorical, config.grades, config.scale)
+    ):
+        raise ConfigError("The data keys that were set describe your own files. Set data.path too.")
+    sheet = simulator.simulate(config.simulator.queries, config.simulator.seed)
+    if config.incumbent_column not in (None, "incumbent"):
+        name = require(str(config.incumbent_column), sheet.schema.features, "data.incumbent")
+        sheet.rows["incumbent"] = sheet.features[:, sheet.schema.features.index(name)].astype(float)
+        sheet.schema = replace(sheet.schema, incumbent=name)
+    return simulator.with_log(sheet, config.simulator) if config.simulator.sessions else sheet
 
 
 def load_chosen(config: DataConfig, frame: pd.DataFrame | None) -> RankingData:
@@ -91,14 +127,18 @@ def load_cached(
 def _source_key(config: DataConfig) -> str:
     files: list[Path] = []
     if config.path is not None:
-        files += locate(config.path, exclude=config.judgments)
-    if config.judgments:
-        files += locate(config.judgments)
+        files += locate(config.path, exclude=(config.judgments, config.clicks))
+    for path in filter(None, (config.judgments, config.clicks)):
+        files += locate(path)
     files += filter(None, map(sizes_file, list(files)))
     contents = [(str(path), file_digest(path)) for path in files]
     return digest(contents, plain(config), source_digest("data/**/*.py", "arrays.py"))
 
 
-def _for_features(config: DataConfig) -> DataConfig:
-    """With judgments in a file of their own, `data.columns.label` names a column of that file."""
-    return replace(config, columns=replace(config.columns, label=None)) if config.judgments else config
+def _for_features(config: DataConfig, has_labels: bool, has_log: bool) -> DataConfig:
+    """With judgments or a log in a file of their own, the keys for their columns are about that file."""
+    is_clicks = config.columns.label and has_log and is_click_name(config.columns.label[0])
+    elsewhere = ["label"] * bool(has_labels or is_clicks) + list(LOG_ROLES) * has_log
+    logged = has_log and config.incumbent_column and config.incumbent_column in (config.columns.position, "position")
+    columns = replace(config.columns, **dict.fromkeys(elsewhere))
+    return replace(config, columns=columns, incumbent=None if logged else config.incumbent)

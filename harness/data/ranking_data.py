@@ -11,11 +11,13 @@ import xxhash
 
 from harness.arrays import Array, owners, run_offsets
 from harness.config import parse, plain
+from harness.data.clicks import Clicks
 from harness.data.feature_leaks import FeatureLeak, find_feature_leaks
 from harness.data.scale import Scale
 from harness.files import digest, read_versioned, staged, write_json
 
 FORMAT = 2
+LOGGED_ORDER = "the logged order"  # the incumbent of a click log that names no other
 SHOWN = "show:"  # in front of the name of each column that is kept for people to read
 
 
@@ -58,6 +60,7 @@ class RankingData:
     rows: pd.DataFrame
     schema: Schema
     outside: pd.DataFrame = field(default_factory=no_judgments)
+    clicks: Clicks | None = None
 
     def __post_init__(self) -> None:
         self.features.setflags(write=False)
@@ -132,19 +135,26 @@ class RankingData:
         return replace(self, schema=replace(self.schema, leaks=leaks))
 
     def to_frame(self) -> pd.DataFrame:
-        """One table of ids, labels and features, which `harness.load` reads back."""
+        """One table of ids, labels and features, which `harness.load` reads back. A log has a row for each position."""
         features = pd.DataFrame(self.features, columns=list(self.feature_names))
         for name, levels in self.schema.categories.items():
             features[name] = pd.Categorical.from_codes(features[name].fillna(-1).astype(int), levels)
         roles = ["query", "doc", "label", "incumbent", "fold", "weight", "group", "time", "segment"]
         given = [name for name in roles if self.has(name) and name not in features]
-        return pd.concat([self.rows[given], features], axis=1)
+        frame = pd.concat([self.rows[given], features], axis=1)
+        if self.clicks is None:
+            return frame
+        counts = self.clicks.table.set_index("row")
+        if "propensity" in counts:
+            counts = counts.assign(propensity=counts["propensity"] / counts["impressions"])
+        derived = ["label"] * self.schema.scale.from_clicks + ["incumbent"] * (self.schema.incumbent == LOGGED_ORDER)
+        return frame.drop(columns=derived).join(counts).reset_index(drop=True)
 
     @cached_property
     def fingerprint(self) -> str:
         """Equal for equal content."""
         state = xxhash.xxh3_128(np.ascontiguousarray(self.features).reshape(-1).view(np.uint8).data)
-        for table in (self.rows, self.outside):
+        for table in (self.rows, self.outside, *([self.clicks.table] if self.clicks else [])):
             state.update(pd.util.hash_pandas_object(table, index=False).to_numpy().tobytes())
         return digest(state.hexdigest(), list(self.rows), plain(self.schema))
 
@@ -157,6 +167,8 @@ class RankingData:
                 np.save(draft / "features.npy", self.features)
                 self.rows.to_parquet(draft / "rows.parquet", index=False)
                 self.outside.to_parquet(draft / "outside.parquet", index=False)
+                if self.clicks:
+                    self.clicks.table.to_parquet(draft / "clicks.parquet", index=False)
                 write_json(draft / "schema.json", {"format": FORMAT, **plain(self.schema)})
         return folder
 
@@ -167,7 +179,8 @@ class RankingData:
         schema = parse(Schema, stored)
         features = np.asarray(np.load(folder / "features.npy", mmap_mode="r"))
         rows, outside = (pd.read_parquet(folder / f"{name}.parquet") for name in ("rows", "outside"))
-        data = cls(features, rows, schema, outside)
+        clicks = Clicks(pd.read_parquet(log), len(rows)) if (log := folder / "clicks.parquet").exists() else None
+        data = cls(features, rows, schema, outside, clicks)
         data = _from_format_1(data) if version == 1 else data
         vars(data)["fingerprint"] = folder.name
         return data

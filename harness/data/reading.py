@@ -1,8 +1,9 @@
 """Files of any format as rows, in the order of the input."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
@@ -11,12 +12,14 @@ import pandas as pd
 
 from harness.arrays import Array
 from harness.config import Columns, DataConfig
+from harness.data.click_log import Batch, ClickLog, read_log
 from harness.data.columns import assign_roles, could_be, find, read_features, require, role_values
 from harness.data.formats.letor import read_letor
-from harness.data.formats.table import read_table, tidy
+from harness.data.formats.table import column_names, read_batches, read_table, tidy
 from harness.data.formats.text import OnBytes, format_of, located
 from harness.data.formats.trec import read_qrels
 from harness.data.formats.values import try_numbers
+from harness.data.hashing import pair_keys
 from harness.data.labels import as_labels, collapse, merge_judgments
 from harness.data.ranking_data import Schema
 from harness.data.scale import Form
@@ -36,6 +39,7 @@ class Sheet:
     features: Array
     schema: Schema
     form: Form = "table"
+    counts: pd.DataFrame | None = None  # of a click log, by the rows' `pair`
 
 
 class Votes(NamedTuple):
@@ -44,6 +48,16 @@ class Votes(NamedTuple):
     rows: pd.DataFrame
     form: Form
     table: pd.DataFrame | None = None  # all the columns of those rows, where there are any
+    counts: pd.DataFrame | None = None  # of a click log, by the rows' `pair`
+
+    def joinable(self) -> "Votes":
+        """With each `pair` made of its query and document alone, as other tables will make it."""
+        if self.counts is None:
+            return self
+        keys = pair_keys(self.rows)
+        renamed = pd.Series(keys, self.rows["pair"]).groupby(level=0).first()
+        counts = self.counts.assign(pair=renamed.to_numpy()[renamed.index.get_indexer(self.counts["pair"])])
+        return self._replace(rows=self.rows.assign(pair=keys), counts=counts)
 
 
 def as_given(data: object) -> Given:
@@ -83,6 +97,18 @@ def read_sheet(source: Source, config: DataConfig, notes: list[str], on_bytes: O
             if len(kinds) > 1:
                 raise DataError(f"{some(kinds.values())} mix LETOR with tables. Give all parts one format.")
             return _letor_sheet(source, config, notes, on_bytes)
+    if log := find_log(source, config, on_bytes):
+        roles = assign_roles(log.frame.drop(columns=list(log.columns.values())), log.config, log.origin["file"].iloc[0])
+        rows = labelled_rows(log.frame, log.origin, roles, log.config, notes)
+        features, schema = read_features(
+            log.frame.drop(columns=list(log.columns.values())), log.origin, roles, log.config
+        )
+        return Sheet(
+            rows,
+            features,
+            replace(schema, roles=schema.roles | {c: role for role, c in log.columns.items()}),
+            counts=log.counts,
+        )
     frame, origin = read_frames(source, config, on_bytes)
     roles = assign_roles(frame, config, origin["file"].iloc[0])
     return Sheet(labelled_rows(frame, origin, roles, config, notes), *read_features(frame, origin, roles, config))
@@ -94,23 +120,31 @@ def read_judgments(given: Given, config: DataConfig, notes: list[str]) -> Votes:
 
 
 def merge_votes(votes: Votes, config: DataConfig, notes: list[str]) -> Votes:
-    merged = collapse(votes.rows, config, notes).dropna(subset="label")
+    merged = collapse(votes.rows if "label" in votes.rows else votes.rows.assign(label=np.nan), config, notes)
+    merged = merged.dropna(subset="label")
     return Votes(merged.filter(["query", "doc", "label", "junk"]).reset_index(drop=True), votes.form)
 
 
 def read_votes(given: Given, config: DataConfig, notes: list[str], needs_doc: bool = True) -> Votes:
     """Each line's judgment; a pair may have several."""
-    source, table = source_of(given), None
+    source, table, log = source_of(given), None, None
     if (form := _form_of(source)) == "table":
-        table, origin = read_frames(source, config)
+        log = find_log(source, replace(config, judgments=None, incumbent=None, features=None))
+        table, origin = (log.frame, log.origin) if log else read_frames(source, config)
+        config = log.config if log else config
         named = {role: getattr(config.columns, role) for role in ("query", "doc", "time", "group", "segment")}
         own = Columns(
             label=config.columns.label,
             show=tuple(name for name in config.columns.show or () if find(name, list(table))),
             **{r: name for r, name in named.items() if name and find(name, list(table))},
         )
-        roles = assign_roles(table, DataConfig(columns=own), name_of(given), ("query", "doc", "label", "text", "show"))
-        if "label" not in roles and (score := find("score", list(table))):  # BEIR's qrels
+        roles = assign_roles(
+            table.drop(columns=list(log.columns.values()) if log else []),
+            DataConfig(columns=own),
+            name_of(given),
+            ("query", "doc", "label", "text", "show"),
+        )
+        if not log and "label" not in roles and (score := find("score", list(table))):  # BEIR's qrels
             roles["label"], form = [score], "qrels"
         rows = labelled_rows(table, origin, roles, config, notes)
     else:
@@ -123,9 +157,35 @@ def read_votes(given: Given, config: DataConfig, notes: list[str], needs_doc: bo
         if (junk := try_numbers(written)[0] < rows["label"].clip(upper=0)).any():
             rows["junk"] = junk
     for role in ("doc", "label") if needs_doc else ("label",):
-        if role not in rows:
+        if role not in rows and not (log and role == "label"):
             raise DataError(f"{name_of(given)} has no {role} column, which judgments need. Set data.columns.{role}.")
-    return Votes(rows, form, table)
+    return Votes(rows, form, table, log.counts if log else None)
+
+
+def find_log(source: Source, config: DataConfig, on_bytes: OnBytes = ignore_progress) -> ClickLog | None:
+    """The table as a click log, if it is one."""
+    is_query = partial(_could_be_query, config=config)
+
+    def batches() -> Iterator[Batch]:
+        if isinstance(source, pd.DataFrame):
+            yield read_frames(source, config)
+            return
+        for path in source:
+            for frame in read_batches(path, is_query):
+                frame.columns = [find(name, names) or name for name in frame]
+                yield frame.reset_index(drop=True), located(frame[[]], path, frame.index).reset_index(drop=True)
+            on_bytes(path.stat().st_size)
+
+    names = (
+        [str(name).strip() for name in source]
+        if isinstance(source, pd.DataFrame)
+        else column_names(source[0], is_query)
+    )
+    return read_log(batches(), names, config, has_judgments=bool(config.judgments))
+
+
+def _could_be_query(name: str, config: DataConfig) -> bool:
+    return could_be(name, ["query"], config) or could_be(name, ["query"], DataConfig())
 
 
 def _form_of(source: Source) -> Form:
@@ -145,7 +205,7 @@ def read_frames(
         for path in source:
             frames[str(path)] = read_table(
                 path,
-                lambda name: could_be(name, ["query"], config) or could_be(name, ["query"], usual),
+                partial(_could_be_query, config=config),
                 lambda name: (
                     could_be(name, _TEXT_ROLES, config)
                     or could_be(name, ["query", "doc"], usual)
@@ -174,7 +234,9 @@ def labelled_rows(
 
 
 def _letor_sheet(paths: Sequence[Path], config: DataConfig, notes: list[str], on_bytes: OnBytes) -> Sheet:
-    if named := [role for role, name in vars(config.columns).items() if name and not config.judgments]:
+    if named := [
+        role for role, name in vars(config.columns).items() if name and not (config.judgments or config.clicks)
+    ]:
         raise ConfigError(f"data.columns.{named[0]} is set, but {paths[0]} is a LETOR file: it has no columns.")
     rows, features, names = read_letor(paths, on_bytes)
     rows["label"] = as_labels(rows["label"], rows, "letor", config, notes)

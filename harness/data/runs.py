@@ -1,7 +1,8 @@
 """Judgments and existing runs become `RankingData` without features: a row for each document that any of them names."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TypeAlias
@@ -9,9 +10,10 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
-from harness.arrays import Array, run_offsets, spread
+from harness.arrays import Array
 from harness.config import Columns, DataConfig
-from harness.data.assemble import number_docs
+from harness.data.assemble import number_docs, with_clicks, with_units
+from harness.data.click_log import check_no_log_keys
 from harness.data.columns import assign_roles, find, role_values
 from harness.data.formats.text import where
 from harness.data.formats.trec import read_run
@@ -21,7 +23,6 @@ from harness.data.incumbent import looks_like_ranks
 from harness.data.labels import no_match
 from harness.data.ranking_data import SHOWN, RankingData, Schema
 from harness.data.reading import Given, Votes, merge_votes, name_of, read_frames, read_votes
-from harness.data.related import find_units
 from harness.data.scale import decide_scale
 from harness.errors import ConfigError, DataError, some, suggest
 
@@ -39,10 +40,40 @@ def read_runs(
     votes = read_votes(judgments, config, notes, needs_doc)
     if "doc" not in votes.rows:
         votes.rows["doc"] = number_docs(votes.rows)
+    votes = votes.joinable()
     judged, read = merge_votes(votes, config, notes).rows, partial(_read, votes=votes, config=config)
-    if not (judged["label"] > (config.scale or (0,))[0]).any():
+    if votes.counts is None:
+        check_no_log_keys(config)
+    elif not len(judged):  # clicks alone: every result that was shown is known
+        judged = votes.rows[votes.rows["pair"].isin(votes.counts["pair"])][["query", "doc"]].assign(label=np.nan)
+    from_clicks = votes.counts is not None and judged["label"].isna().all()
+    if not from_clicks and not (judged["label"] > (config.scale or (0,))[0]).any():
         raise DataError(f"{name_of(judgments)} has no label above the worst grade, so no run can be told from another.")
-    known, runs = judged.assign(key=pair_keys(judged)), []
+    known, found = _with_runs(judged, sources, read)
+    schema = Schema()
+    if not from_clicks:
+        returned = np.bincount(np.concatenate([rows for rows, _ in found]), minlength=len(known)) > 0
+        matched = returned[known["label"].notna()]
+        notes.append(f"{matched.mean():.1%} of {len(matched):,} judgments are of a document that some run returns.")
+        has_unjudged = known["label"][known["query"].isin(judged["query"].unique())].hasnans
+        schema = Schema(
+            scale=decide_scale(judged["label"].to_numpy(), has_unjudged, votes.form, config, name_of(judgments), notes)
+        )
+    rows = known.assign(label=known["label"] - schema.scale.worst, input_order=np.arange(len(known)))
+    if "junk" in rows:
+        rows["junk"] = rows["junk"].eq(True)
+    features = np.empty((len(rows), 0), np.float32)
+    rows = with_units(_with_descriptions(rows, votes.rows, config.columns), features, False, notes)
+    data = RankingData(features, rows, replace(schema, notes=tuple(notes)))
+    if votes.counts is None:
+        return data, found
+    return with_clicks(replace(data, rows=rows.assign(pair=pair_keys(rows))), votes.counts), found
+
+
+def _with_runs(
+    judged: pd.DataFrame, sources: Sequence[RunSource], read: Callable[[RunSource], pd.DataFrame]
+) -> tuple[pd.DataFrame, list[tuple[Array, Array]]]:
+    known, runs = judged.assign(key=pair_keys(judged)).drop_duplicates("key"), []
     judged_keys = pd.Index(known["key"])
     with ThreadPoolExecutor(2) as pool:
         for start in range(0, len(sources), _BATCH):
@@ -54,21 +85,7 @@ def read_runs(
             known = pd.concat([known, *(run[["query", "doc", "key"]] for run in batch)]).drop_duplicates("key")
     known = known.iloc[np.lexsort((known["key"], hash_text(known["query"])))].reset_index(drop=True)
     index = pd.Index(known.pop("key"))
-    found = [(index.get_indexer(keys), scores) for keys, scores in runs]
-    returned = np.zeros(len(known), bool)
-    for rows, _ in found:
-        returned[rows] = True
-    matched = returned[known["label"].notna()]
-    notes.append(f"{matched.mean():.1%} of {len(matched):,} judgments are of a document that some run returns.")
-    has_unjudged = known["label"][known["query"].isin(judged["query"].unique())].hasnans
-    scale = decide_scale(judged["label"].to_numpy(), has_unjudged, votes.form, config, name_of(judgments), notes)
-    rows = known.assign(label=known["label"] - scale.worst, input_order=np.arange(len(known)))
-    if "junk" in rows:
-        rows["junk"] = rows["junk"].eq(True)
-    features = np.empty((len(rows), 0), np.float32)
-    rows, offsets = _with_descriptions(rows, votes.rows, config.columns), run_offsets(rows["query"].array)
-    rows["unit"] = spread(find_units(rows, features, offsets, has_doc_ids=False), offsets).astype(np.int32)
-    return RankingData(features, rows, Schema(notes=tuple(notes), scale=scale)), found
+    return known, [(index.get_indexer(keys), scores) for keys, scores in runs]
 
 
 def _with_descriptions(rows: pd.DataFrame, votes: pd.DataFrame, columns: Columns) -> pd.DataFrame:
@@ -98,6 +115,8 @@ def _from_table(table: pd.DataFrame, config: DataConfig) -> pd.DataFrame:
 def _beside_the_judgments(source: str | Array, votes: Votes) -> pd.DataFrame:
     rows = votes.rows[["query", "doc", "file", "line"]]
     if not isinstance(source, str):
+        if "log_row" in votes.rows and source.shape[:1] > (votes.rows["log_row"].max(),):
+            source = source[votes.rows["log_row"]]  # a score for each impression: those of each pair's first
         if source.shape != (len(rows),):
             raise DataError(f"A run needs one score for each of the data's {len(rows):,} rows, not {source.shape}.")
         return rows.assign(score=as_numbers(pd.Series(source), rows, "the score"))
@@ -106,7 +125,8 @@ def _beside_the_judgments(source: str | Array, votes: Votes) -> pd.DataFrame:
     if votes.table is None or (column := find(name, columns)) is None:
         raise ConfigError(f"The run {source!r} is neither a column of the data nor a file. {suggest(name, columns)}")
     scores = as_numbers(votes.table[column], rows, f"column {column!r}")
-    if name == source and looks_like_ranks(scores, votes.rows, column):
+    evidence = votes.rows if "label" in votes.rows else votes.rows.assign(label=0.0)
+    if name == source and looks_like_ranks(scores, evidence, column):
         raise DataError(
             f"Column {column!r} looks like a rank, where lower is better. Name the run '-{column}', "
             f"or '+{column}' if higher is better."

@@ -28,6 +28,7 @@ class Scale:
     worst: float = 0.0
     best: float = 1.0
     only_positives: bool = False  # a row without a label counts as irrelevant, and nothing is estimated
+    from_clicks: bool = False  # nobody judged anything, and the labels are raw click rates
 
     def __str__(self) -> str:
         return f"{self.worst:g} to {self.best:g}"

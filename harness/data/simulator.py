@@ -1,15 +1,21 @@
 """The built-in collection: a small search system whose true grades are known."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
-from harness.arrays import Array, offsets_of, places, spread
+from harness.arrays import Array, descending, offsets_of, places, run_offsets, spread
+from harness.config import Simulator
+from harness.data.hashing import pair_keys
 from harness.data.ranking_data import Schema
 from harness.data.reading import Sheet
 
 POOL_DEPTH = 10
 _GRADE_EDGES = (0.9, 1.7, 2.4, 3.1)
 _ASSESSOR_NOISE = 0.35
+_JITTER = 0.3  # of the incumbent's spread of scores, from one session to the next
+_STRAY_CLICKS = 0.05
 
 
 def simulate(queries: int, seed: int, mean_length: int = 40) -> Sheet:
@@ -63,3 +69,21 @@ def simulate(queries: int, seed: int, mean_length: int = 40) -> Sheet:
     roles = {"incumbent": "incumbent"} | dict.fromkeys(features, "feature")
     schema = Schema(tuple(features), roles=roles, incumbent="incumbent")
     return Sheet(rows, np.column_stack(list(features.values())).astype(np.float32), schema)
+
+
+def with_log(sheet: Sheet, config: Simulator) -> Sheet:
+    """Clicks in place of judgments. Users look at position k with chance 1/k, and click more on higher grades."""
+    random, rows = np.random.default_rng([config.seed, 1]), sheet.rows.drop(columns="label")
+    scores, offsets = rows["incumbent"].to_numpy(), run_offsets(rows["query"].array)
+    rows["pair"], position = pair_keys(rows), places(offsets) + 1
+    gains = (2 ** rows["truth"].to_numpy() - 1) / (2 ** len(_GRADE_EDGES) - 1)
+    attractiveness, on_page = _STRAY_CLICKS + (1 - _STRAY_CLICKS) * gains, position <= POOL_DEPTH
+    impressions, clicks = np.zeros((2, len(rows), POOL_DEPTH))
+    for _ in range(config.sessions):
+        shown = descending(random.normal(scores, _JITTER * scores.std()), offsets)[on_page]
+        impressions[shown, position[on_page] - 1] += 1
+        clicks[shown, position[on_page] - 1] += random.random(len(shown)) < attractiveness[shown] / position[on_page]
+    row, place = np.nonzero(impressions)
+    counts = {"pair": rows["pair"].to_numpy()[row], "position": place + 1, "randomised": False}
+    counts |= {"impressions": impressions[row, place], "clicks": clicks[row, place]}
+    return replace(sheet, rows=rows, counts=pd.DataFrame(counts))

@@ -2,6 +2,7 @@
 
 import glob
 import re
+from collections.abc import Collection
 from pathlib import Path
 
 from harness.errors import DataError, some
@@ -15,7 +16,7 @@ PARTS = {
 _NOT_DATA = re.compile(r"(?i)^([._]|readme|licen[cs]e)|\.(query|group|md|crc|pdf)$")
 
 
-def locate(path: str, exclude: str | None = None) -> dict[Path, str | None]:
+def locate(path: str, exclude: Collection[str | None] = ()) -> dict[Path, str | None]:
     """Each file to read, with its part: train, valid, test, a fold's number, or None."""
     given = Path(path).expanduser()
     if given.is_file():
@@ -23,8 +24,8 @@ def locate(path: str, exclude: str | None = None) -> dict[Path, str | None]:
     folds = {entry: number for entry in _entries(path) if entry.is_dir() and (number := _fold_number(entry))}
     if folds:
         return _test_files(folds)
-    skipped = Path(exclude).resolve() if exclude else None
-    files = [file for file in list_files(path) if file.resolve() != skipped] or list_files(path)
+    skipped = {Path(other).resolve() for other in exclude if other}
+    files = [file for file in list_files(path) if file.resolve() not in skipped] or list_files(path)
     parts = {file: _named_part(file) or _fold_number(file) for file in files}
     if len(set(parts.values())) == 1:
         return dict.fromkeys(files)

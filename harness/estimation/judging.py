@@ -7,23 +7,30 @@ from harness.arrays import Array
 from harness.config import Config
 from harness.data.hashing import pair_keys
 from harness.data.ranking_data import RankingData
+from harness.estimation.attractiveness import ClickModel
 from harness.estimation.relevance import RelevanceModel
 from harness.files import digest
 from harness.metrics.collection import Collection
-from harness.metrics.grades import gains, ideal_dcg
+from harness.metrics.grades import ideal_dcg
 
 PER_QUERY = 3  # judgments, by default: enough to halve the estimate's error on the measured pools
 _IDEAL_LIST_STAKE = 0.05  # of the mean stake goes to every document, as any of them may belong in the ideal list
 
 
 def choose_to_judge(
-    collection: Collection, model: RelevanceModel | None, stake: Array, tested: Array, depth: int, config: Config
+    collection: Collection,
+    model: RelevanceModel | ClickModel | None,
+    stake: Array,
+    tested: Array,
+    depth: int,
+    config: Config,
 ) -> pd.DataFrame:
     """A list for an assessor, by query and otherwise shuffled, with the `probability` that each row had of being on it.
 
     `stake` is how differently the runs count on each document. `item` survives a spreadsheet that mangles ids.
     """
-    worth = _worth(collection, model, stake, depth) * (collection.unjudged & collection.spread(tested))
+    never_judged = collection.is_candidate if collection.data.schema.scale.from_clicks else collection.unjudged
+    worth = _worth(collection, model, stake, depth) * (never_judged & collection.spread(tested))
     by_worth = np.flatnonzero(worth > 0)
     by_worth = by_worth[np.argsort(-worth[by_worth], kind="stable")]
     budget = min(config.judge.budget or PER_QUERY * int(tested.sum()), len(by_worth))
@@ -50,22 +57,23 @@ def _laid_out(data: RankingData, rows: Array, chances: Array, config: Config) ->
 
 def _scale(data: RankingData, config: Config) -> str:
     """In the words that the data's own labels use."""
+    if data.schema.scale.from_clicks:
+        return "from 0 (irrelevant) to 3 (best)"
     named = {name: grade for name, grade in (config.data.grades or {}).items() if grade is not None}
     if len(named) > 1:
         return "from worst to best: " + ", ".join(sorted(named, key=named.__getitem__))
     return f"from {data.schema.scale.worst:g} (irrelevant) to {data.schema.scale.best:g} (best)"
 
 
-def _worth(collection: Collection, model: RelevanceModel | None, stake: Array, depth: int) -> Array:
+def _worth(collection: Collection, model: RelevanceModel | ClickModel | None, stake: Array, depth: int) -> Array:
     """How far a document's grade could move the comparison: its stake × the deviation of its gain / the ideal DCG."""
     stake = stake + _IDEAL_LIST_STAKE * stake.sum() / len(stake) + 1e-9
     if model is None:
         return np.asarray(stake)
-    chances, gain = model.chances(), gains(model.grades, collection.conventions.gain, "eval.gain")
-    expected, deviation = collection.grades.gains.copy(), np.zeros(len(stake))
-    expected[model.unjudged] = chances @ gain
-    deviation[model.unjudged] = np.sqrt((chances @ gain**2 - (chances @ gain) ** 2).clip(1e-9))
-    ideal = collection.spread(ideal_dcg(expected, collection.offsets, depth)) + gain[1]  # were this one relevant
+    expected, deviation = model.gain_moments()
+    ideal = (
+        collection.spread(ideal_dcg(expected, collection.offsets, depth)) + model.least_gain
+    )  # were this one relevant
     return np.asarray(stake * (deviation / ideal))
 
 

@@ -12,10 +12,11 @@ from typing import NamedTuple
 import numpy as np
 
 from harness.arrays import Array
-from harness.estimation.mixed_logit import MixedLogit, fit_mixed_logit
+from harness.estimation.mixed_model import MixedFit, antithetic_draws, fit_mixed_logit
 from harness.estimation.signals import Signals
 from harness.jit import kernel
 from harness.metrics.collection import Collection
+from harness.metrics.grades import gains
 
 _MAX_FITTED = 100_000  # judgments; a handful of slopes gain nothing from more
 _MAX_LEVELS = 8  # labels with more values are binned
@@ -36,6 +37,7 @@ class Assumption(NamedTuple):
 
     odds: float = 1.0  # multiplies their odds of each step up the grades
     trust: float = 1.0  # the share of the model's distinctions among them that is real
+    tilt: float = 0.0  # with clicks: added to the exponent of the examination curve
 
 
 AS_MODELLED = Assumption()
@@ -46,8 +48,8 @@ class RelevanceModel:
     collection: Collection
     unjudged: Array  # the documents that it estimates
     inputs: Array  # theirs
-    first: MixedLogit
-    later: MixedLogit  # its slopes start with a threshold for each later step
+    first: MixedFit
+    later: MixedFit  # its slopes start with a threshold for each later step
     grades: Array  # the grade that each level stands for
     signal_score: Array  # of every document, from the signals alone
     calibrated: bool  # by judgments drawn at random from outside the pool
@@ -58,11 +60,24 @@ class RelevanceModel:
         reaches = np.cumprod(1 / (1 + np.vstack((first, steps[:, None] * later))), axis=0)
         return np.asarray(-np.diff(reaches, axis=0, prepend=1, append=0).T)
 
+    def gain_moments(self) -> tuple[Array, Array]:
+        """The mean and the standard deviation of each document's gain."""
+        chances, gain = self.chances(), gains(self.grades, self.collection.conventions.gain, "eval.gain")
+        mean, deviation = self.collection.grades.gains.copy(), np.zeros(len(self.collection))
+        mean[self.unjudged] = chances @ gain
+        deviation[self.unjudged] = np.sqrt((chances @ gain**2 - (chances @ gain) ** 2).clip(1e-9))
+        return mean, deviation
+
+    @property
+    def least_gain(self) -> float:
+        """That of a document which is only just relevant."""
+        return float(gains(self.grades, self.collection.conventions.gain, "eval.gain")[1])
+
     def draws(self, assumptions: Sequence[Assumption], count: int) -> Iterator[list[Array]]:
         """`count` times, a complete label set for each assumption. All of them meet the same random numbers."""
         random = np.random.default_rng(0)
         offsets, strata = random.random(len(self.unjudged)), random.permutation(count) / count
-        slopes = [fit.slopes + _antithetic_draws(fit.covariance, count, random) for fit in (self.first, self.later)]
+        slopes = [fit.slopes + antithetic_draws(fit.covariance, count, random) for fit in (self.first, self.later)]
         for first, later, stratum in zip(*slopes, strata, strict=True):
             quantiles = offsets + stratum  # over the draws, each document covers its distribution evenly
             quantiles -= quantiles >= 1
@@ -76,11 +91,8 @@ class RelevanceModel:
         """Each document's odds against the first step and against later ones, and each later step's factor."""
         query, steps = self.collection.owner[self.unjudged], len(self.grades) - 2
 
-        def against(fit: MixedLogit, slopes: Array) -> Array:
-            logits = self.inputs @ slopes + fit.intercepts[query]
-            if trust != 1:
-                query_mean = (np.bincount(query, logits) / np.maximum(np.bincount(query), 1))[query]
-                logits = query_mean + trust * (logits - query_mean)
+        def against(fit: MixedFit, slopes: Array) -> Array:
+            logits = distrusted(self.inputs @ slopes + fit.intercepts[query], query, trust)
             return np.asarray(np.exp(-logits.clip(-_MAX_LOGIT, _MAX_LOGIT)))
 
         return against(self.first, first), against(self.later, later[steps:]), np.exp(-later[:steps])
@@ -142,13 +154,12 @@ def _levels(labels: Array, fitted: Array) -> tuple[Array, Array]:
     return grades, np.searchsorted(edges, labels[fitted], side="right")
 
 
-def _antithetic_draws(covariance: Array, count: int, random: np.random.Generator) -> Array:
-    """Normal draws in opposite pairs. They are orthogonalised, so that even a few have nearly the right covariance."""
-    left, _, right = np.linalg.svd(random.standard_normal((count // 2, len(covariance))), full_matrices=False)
-    values, vectors = np.linalg.eigh(covariance)
-    root = (vectors * np.sqrt(values.clip(0))).T
-    half = np.sqrt(max(count // 2, len(covariance))) * left @ right @ root
-    return np.vstack((half, -half))
+def distrusted(logits: Array, query: Array, trust: float) -> Array:
+    """Drawn towards their query's mean."""
+    if trust == 1:
+        return logits
+    query_mean = (np.bincount(query, logits) / np.maximum(np.bincount(query), 1))[query]
+    return np.asarray(query_mean + trust * (logits - query_mean))
 
 
 @kernel

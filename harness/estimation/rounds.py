@@ -15,7 +15,7 @@ from harness.data.judgments import CORRECTION, Judgments
 from harness.data.labels import collapse, no_match
 from harness.data.ranking_data import RankingData
 from harness.data.reading import Given, name_of, read_votes, table_of
-from harness.data.scale import onto_scale
+from harness.data.scale import Scale, onto_scale
 from harness.errors import DataError
 
 MIN_RETURNED = 0.8  # of a list's random share; with less, who skipped what may not be random
@@ -26,9 +26,13 @@ def add_round(
     data: RankingData, earlier: Judgments, returned: Given, lists: Sequence[pd.DataFrame], config: DataConfig
 ) -> Judgments:
     """The earlier judgments with the returned ones on top. `lists` are those handed out, the oldest first."""
-    data, votes = earlier.applied_to(data), _read(returned, config, lists)
+    votes, from_clicks = _read(returned, config, lists), data.schema.scale.from_clicks
+    data = earlier.as_labels_of(data)
     _check_ids(name_of(returned), votes, data)
-    votes = votes.assign(label=onto_scale(votes, data.schema.scale, data.labels, config))
+    scale = data.schema.scale
+    if from_clicks and not len(earlier):  # the first judgments set the scale
+        scale = Scale(config.scale[0], config.scale[1]) if config.scale else Scale(0, votes["label"].max())
+    votes = votes.assign(label=onto_scale(votes, scale, data.labels, config))
     old = pd.concat([data.rows, data.outside])[["query", "doc", "label"]].dropna()
     old = located(old[np.isin(pair_keys(old), pair_keys(votes))], "the earlier judgments", 0)
     merged = collapse(pd.concat([old, votes], ignore_index=True), config, [])[["query", "doc", "label"]]

@@ -40,12 +40,12 @@ class Signals(NamedTuple):
     has_incumbent: bool = False  # the first column comes from the incumbent's rank
 
 
-def from_features(collection: Collection, names: tuple[str, ...]) -> Signals:
+def from_features(collection: Collection, names: tuple[str, ...], labels: Array) -> Signals:
     """Out-of-fold grades from trees and from a ridge regression: they err differently beyond the pool."""
     data = collection.data
     judged = np.flatnonzero(collection.grades.judged & collection.is_candidate)
     judged = judged[:: len(judged) // _MAX_ROWS + 1]
-    columns = _out_of_fold_grades(collection, names, judged)
+    columns = _out_of_fold_grades(collection, names, judged, labels[judged])
     if data.has("incumbent"):
         ranks = collection.ranks(collection.rank(np.arange(len(data)), incumbent_scores(data)))
         columns = np.column_stack((-np.log(np.minimum(ranks, len(data))), columns))
@@ -55,12 +55,12 @@ def from_features(collection: Collection, names: tuple[str, ...]) -> Signals:
     return Signals(candidates, columns[candidates], prior, data.has("incumbent"))
 
 
-def _out_of_fold_grades(collection: Collection, names: tuple[str, ...], judged: Array) -> Array:
+def _out_of_fold_grades(collection: Collection, names: tuple[str, ...], judged: Array, labels: Array) -> Array:
     from harness.rankers.lightgbm import regress  # not needed, and slow to load, for imported runs
 
     data = collection.data
     rows = collection.source.clip(max=len(data) - 1)
-    features, labels = data.take(rows[judged], names), collection.grades.labels[judged]
+    features = data.take(rows[judged], names)
     labels = np.log1p(labels) if labels.max() > _COUNTS_ABOVE else labels
     units = collection.units if collection.units is not None else np.arange(len(collection.queries))
     fold = collection.spread(units % _FOLDS)
@@ -85,6 +85,14 @@ def _out_of_fold_grades(collection: Collection, names: tuple[str, ...], judged: 
             values = data.take(rows[block], names)
             columns[block] = np.column_stack((trees.predict(values) - mean, standardise(values) @ weights))
     return columns
+
+
+def with_clicks(signals: Signals, rates: Array) -> Signals:
+    """Where judgments decide, each document's debiased click rate is one more signal; NaN if it was never shown."""
+    shown = ~np.isnan(rates[signals.rows])
+    column = np.where(shown, rates[signals.rows] - np.nanmean(rates), 0)
+    prior = np.append(signals.prior, 1 / (np.nanstd(rates) + 1e-9))
+    return signals._replace(columns=np.column_stack((signals.columns, column)), prior=prior)
 
 
 def from_ranks(collection: Collection, rankings: Sequence[Ranking], cutoff: int) -> Signals:

@@ -35,6 +35,11 @@ class Metric(NamedTuple):
         return f"{self.name}@{self.depth}" if self.depth else self.name
 
     @property
+    def is_graded(self) -> bool:
+        """Whether it tells degrees of relevance apart."""
+        return METRICS[self.name].uses in ("gains", "pairs")
+
+    @property
     def looks_at_top_only(self) -> bool:
         return METRICS[self.name].uses != "pairs"
 

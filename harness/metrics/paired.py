@@ -1,4 +1,4 @@
-"""Paired differences by query: intervals and tests that hold for all candidates at once."""
+"""Paired differences by query: intervals and tests that hold for all challengers at once."""
 
 from typing import NamedTuple
 

@@ -193,10 +193,19 @@ def _bin(problem: Problem, params: dict[str, Any]) -> tuple[lightgbm.Dataset, li
     return train, dataset(problem.valid, train) if problem.valid else None
 
 
-def regress(features: Array, targets: Array, rounds: int, categorical: Sequence[int] = (), **params: Any) -> Model:
+def regress(
+    features: Array,
+    targets: Array,
+    rounds: int,
+    categorical: Sequence[int] = (),
+    weights: Array | None = None,
+    **params: Any,
+) -> Model:
     """A plain pointwise model, for the harness's own estimates of relevance."""
     params |= {"verbosity": -1, "deterministic": True, "force_row_wise": True, "num_threads": 1}
     return Model(
-        lightgbm.train(params, lightgbm.Dataset(features, targets, categorical_feature=list(categorical)), rounds),
+        lightgbm.train(
+            params, lightgbm.Dataset(features, targets, weight=weights, categorical_feature=list(categorical)), rounds
+        ),
         threads=1,
     )

@@ -25,7 +25,7 @@ _MAX_CATEGORIES = 100
 _MAX_DEVIATIONS = 1e3
 
 
-def plan(config: RankerConfig, rows: int, features: int) -> Plan:
+def plan(config: RankerConfig, rows: int, features: int, from_clicks: bool) -> Plan:
     usual = Plan(rounds=300, patience=30, learning_rate=0.5, refit=config.recipe == "robust")
     return replace(overruled(usual, config), leaves=None)
 

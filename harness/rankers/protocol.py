@@ -67,7 +67,7 @@ class Ranker(Protocol):
 
     SUFFIX: str
 
-    def plan(self, config: RankerConfig, rows: int, features: int) -> Plan:
+    def plan(self, config: RankerConfig, rows: int, features: int, from_clicks: bool) -> Plan:
         """The recipe's settings for data of this size."""
 
     def parameters(self, plan: Plan, objective: Objective, features: Features) -> dict[str, Any]:

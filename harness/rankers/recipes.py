@@ -29,9 +29,9 @@ def overruled(plan: Plan, config: RankerConfig) -> Plan:
     return replace(plan, params=config.params, **{key: value for key, value in given.items() if value != "auto"})
 
 
-def plan_trees(config: RankerConfig, rows: int, features: int) -> Plan:
+def plan_trees(config: RankerConfig, rows: int, features: int, from_clicks: bool) -> Plan:
     stock = Plan(rounds=500, patience=50, quantise=rows >= LARGE_ROWS)
-    plan = overruled(stock if config.recipe == "stock" else _robust(rows, features), config)
+    plan = overruled(stock if config.recipe == "stock" else _robust(rows, features, from_clicks), config)
     if config.recipe == "robust" and config.patience == "auto" and plan.learning_rate:
         # A small validation part peaks by luck. So train a fixed length first, and go on only while a
         # long average of its curve still rises. Lengths are rounds × learning rate.
@@ -43,13 +43,13 @@ def plan_trees(config: RankerConfig, rows: int, features: int) -> Plan:
     return plan
 
 
-def _robust(rows: int, features: int) -> Plan:
+def _robust(rows: int, features: int, from_clicks: bool) -> Plan:
     """Trees grow with the root of the rows. On small data their splits are randomised too."""
     small = rows < LARGE_ROWS
     return Plan(
         rounds=1000,
         patience=None,
-        learning_rate=0.04 if small else 0.05,
+        learning_rate=0.2 if from_clicks else 0.04 if small else 0.05,  # click labels come smoothed already
         leaves=min(max(round((rows / 500) ** 0.5), 6), 127),
         feature_share=min(max(4 / features, 0.4 if small else 0.6), 1.0),
         leaf_rows=min(max(rows // 100, 2), 30) if small else 100,

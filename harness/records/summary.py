@@ -17,7 +17,7 @@ SUMMARY = "summary.json"
 
 Action = Literal["ship", "keep", "judge", "more_queries", "fix_data", "either"]
 Outcome = Literal["better", "worse", "equivalent", "cannot_tell"]
-Reason = Literal["noise", "few_queries", "unjudged", "leakage", "upside_down"]
+Reason = Literal["noise", "few_queries", "unjudged", "position_bias", "leakage", "upside_down"]
 Severity = Literal["high", "medium", "low"]
 Status = Literal["raised", "clear", "not_assessable"]
 # How unjudged documents count: as grade 0, dropped, drawn from the relevance model, or at their hidden grade.
@@ -52,6 +52,7 @@ class ViewComparison(Comparison):
 class AssumedBias:
     odds: float
     trust: float
+    tilt: float = 0.0
 
 
 @record
@@ -213,6 +214,7 @@ class DataFacts:
     label_range: tuple[float, float] | None
     scale: tuple[float, float] | None = None
     left_out: dict[str, str] = field(default_factory=dict)
+    labels_are_clicks: bool = False  # then "judged" means shown, and the plain figure is on raw clicks
     empty_queries: int
     unresolved_queries: int
     notes: tuple[str, ...]

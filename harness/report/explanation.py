@@ -38,7 +38,8 @@ class Explanation:
     def text(self, width: int = 150) -> str:
         example = self.example
         table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
-        for heading in ("#", example.baseline, "Grade", example.winner, "Grade", "Was", "Moved by"):
+        evidence, has_model = example.evidence_heading, any(result.moved_by for result in example.winner_results)
+        for heading in ("#", example.baseline, evidence, example.winner, evidence, "Was", "Moved by" * has_model):
             table.add_column(heading, overflow="fold")
         for place in range(max(len(example.baseline_results), len(example.winner_results))):
             old, new = (next(iter(side[place:]), None) for side in (example.baseline_results, example.winner_results))
@@ -68,7 +69,7 @@ def _cells(result: Result | None) -> tuple[str, str]:
     if result is None:
         return "", ""
     label = "".join(letter if letter.isprintable() else " " for letter in " · ".join((result.doc, *result.shown)))
-    return label, "unjudged" if result.grade is None else f"{result.grade:g}"
+    return label, result.evidence
 
 
 def _moves(contributions: Sequence[Contribution]) -> str:

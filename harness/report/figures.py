@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from harness.records.summary import Comparison, Summary, view_key
 from harness.report import leaderboard
 from harness.report.leaderboard import Row
-from harness.report.wording import VIEWS, figure_name, signed
+from harness.report.wording import figure_name, known, signed, view_name
 
 STYLE: Any = {
     "font.size": 9,
@@ -64,7 +64,8 @@ def names(summary: Summary) -> list[str]:
         "intervals": len(summary.configurations) > 2,
         "effects": any(effect.difference is not None for effect in summary.effects),
         "views": summary.view == "estimated",
-        "coverage": summary.to_judge,
+        "coverage": summary.audits and summary.audits["low_coverage"].evidence,
+        "examination": summary.audits and summary.audits["position_bias"].evidence,
         "curves": summary.tables.curves is not None,
     }
     return [name for name in DRAWINGS if shows[name]]
@@ -125,9 +126,9 @@ def views(summary: Summary) -> Figure:
         for place, row in enumerate(rows):
             if (value := row.metrics[view_key(summary.metric, view)]) is not None:
                 axes.add_line(Line2D([value], [place], color=colours[row.name].color, **style))
-        axes.plot([], [], color=OTHER.color, linestyle="", label=VIEWS[view], **style)
+        axes.plot([], [], color=OTHER.color, linestyle="", label=view_name(summary, view), **style)
     axes.autoscale(axis="x")
-    axes.set_xlabel(f"{summary.metric} under each view of the unjudged documents")
+    axes.set_xlabel(f"{summary.metric} under each view")
     figure.legend(loc="outside upper right", ncols=4)
     return figure
 
@@ -139,10 +140,30 @@ def coverage(summary: Summary) -> Figure:
     for row in (row for row in leaderboard.rows(summary) if colours[row.name] != OTHER):
         shares = found[row.name].by_rank
         axes.plot(range(1, len(shares) + 1), shares, label=" " + _label(row), **colours[row.name]._asdict())
-    axes.set(xlabel="Rank", ylabel="Judged", ylim=(-0.03, 1.03))
+    axes.set(xlabel="Rank", ylabel=known(summary).capitalize(), ylim=(-0.03, 1.03))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     figure.legend(loc="outside lower center", ncols=2)
+    return figure
+
+
+def examination(summary: Summary) -> Figure:
+    found, figure = summary.audits["position_bias"].evidence, Figure((8, 3), layout="constrained")
+    axes, positions, is_measured = figure.subplots(), range(1, len(found.curve) + 1), found.source != "assumed"
+    axes.fill_between(
+        positions, found.low, found.high, color="#DDDDDD", label="95% interval" if is_measured else "assumed range"
+    )
+    axes.plot(
+        positions,
+        found.curve,
+        ".-" if is_measured else ":",
+        color="#444444",
+        label="measured" if is_measured else "best guess",
+    )
+    axes.set(xlabel="Position", ylabel="Looked at, against the first", ylim=(0, min(1.05 * max(found.high), 2)))
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    figure.legend(loc="outside upper right", ncols=2)
     return figure
 
 
@@ -156,7 +177,7 @@ def curves(summary: Summary) -> Figure:
         loss = (curve["loss"] - curve["loss"].min()) / (curve["loss"].max() - curve["loss"].min() or 1)
         left.plot(curve["round"], curve["metric"], label=" " + _label(row), **pen)
         right.plot(curve["round"], loss, **pen)
-    on_judged = ", judged only" if summary.view == "estimated" else ""
+    on_judged = f", {known(summary)} only" if summary.view == "estimated" else ""
     left.set(xlabel="Round", title=f"Validation {rows[0].run.stopping_metric}{on_judged}")
     right.set(xlabel="Round", title="Validation loss, scaled to its own range")
     figure.legend(loc="outside lower center", ncols=2)
@@ -164,7 +185,7 @@ def curves(summary: Summary) -> Figure:
 
 
 DRAWINGS: dict[str, Callable[[Summary], Figure]] = {
-    draw.__name__: draw for draw in (decision, intervals, effects, views, coverage, curves)
+    draw.__name__: draw for draw in (decision, intervals, effects, views, coverage, examination, curves)
 }
 
 

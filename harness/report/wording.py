@@ -12,10 +12,16 @@ MEANINGS = {
     "grade": "an expected grade",
     "order": "only an order within a query: do not threshold them or blend them across queries",
 }
-VIEWS: dict[View, str] = {
+_VIEWS: dict[View, str] = {
     "estimated": "estimated",
     "plain": "unjudged as 0",
     "condensed": "judged only",
+    "true": "true",
+}
+_CLICK_VIEWS: dict[View, str] = {
+    "estimated": "debiased",
+    "plain": "raw clicks",
+    "condensed": "shown only",
     "true": "true",
 }
 _LONGEST_NAME = 120
@@ -67,12 +73,21 @@ def percent(value: float | None) -> str:
     return "–" if value is None else f"{value:.0%}"
 
 
+def view_name(summary: Summary, view: View) -> str:
+    return (_CLICK_VIEWS if summary.data.labels_are_clicks else _VIEWS)[view]
+
+
+def known(summary: Summary) -> str:
+    """The word for a document that has a label."""
+    return "shown" if summary.data.labels_are_clicks else "judged"
+
+
 def figure_name(summary: Summary, view: View | None = None) -> str:
     """What the deciding figure is called everywhere, or the same metric under another view."""
     view = view or summary.view
     if view in ("estimated", "true"):
-        return f"{view} {summary.metric}"
-    return summary.metric if view == summary.view else f"{summary.metric}, {VIEWS[view]}"
+        return f"{view_name(summary, view)} {summary.metric}"
+    return summary.metric if view == summary.view else f"{summary.metric}, {view_name(summary, view)}"
 
 
 def evidence(summary: Summary) -> str | None:
@@ -84,8 +99,8 @@ def evidence(summary: Summary) -> str | None:
         f"{verdict.confidence:.0%} interval {span(verdict.interval)}" if None not in verdict.interval else "no interval"
     )
     return (
-        f"The difference in {figure_name(summary)}, a measure of ranking quality, is {signed(verdict.difference)} "
-        f"({interval}) over {count(verdict.queries, 'test query')}."
+        f"Against {quoted(verdict.baseline)}, the difference in {figure_name(summary)}, a measure of ranking quality, "
+        f"is {signed(verdict.difference)} ({interval}) over {count(verdict.queries, 'test query')}."
     )
 
 

@@ -26,13 +26,19 @@ def decide(summary: Summary) -> Decision:
     if verdict.outcome == "equivalent":
         why = f"they differ by less than {verdict.min_effect:g}, too little to matter"
         return Decision(action="either", text=f"Use {winner} or {baseline}, whichever is cheaper: {why}.")
-    if summary.to_judge and verdict.unjudged and (verdict.reason == "unjudged" or verdict.unjudged.outweighs_noise):
+    if (
+        summary.to_judge
+        and verdict.unjudged
+        and (verdict.reason in ("unjudged", "position_bias") or verdict.unjudged.outweighs_noise)
+    ):
         task = f"Have the {count(summary.to_judge.documents, 'result')} in `to_judge.csv` judged before deciding"
         why = f"whether {winner} beats {baseline} depends on results that nobody has judged"
+        if summary.data.labels_are_clicks:
+            why = f"these clicks cannot show whether {winner} beats {baseline}"
         return Decision(action="judge", text=f"{task}: {why}.")
     unit = "groups of related test queries" if verdict.units < verdict.queries else "test queries"
     more = f"about {verdict.more_units:,} more" if verdict.more_units else "more"
-    why = f"{verdict.units:,} cannot tell {winner} from {baseline}"
+    why = f"the {verdict.units:,} here are too few to tell {winner} from {baseline}"
     return Decision(action="more_queries", text=f"Add {more} {unit} before deciding: {why}.")
 
 
@@ -52,7 +58,7 @@ def _fault(summary: Summary, verdict: Verdict) -> str:
     concerned = [run for run in summary.runs if verdict.winner is None or run.name == verdict.baseline]
     if features := list(dict.fromkeys(feature for run in concerned for feature in run.leaks)):
         who = "every challenger" if verdict.winner is None else quoted(verdict.baseline)
-        return f"{who} learned from {some(map(quoted, features), 3)}, where the label shows through"
+        return f"{who} was in effect told the label, by {some(map(quoted, features), 3)}"
     return "the models were tested on queries that they had in effect been trained on"
 
 

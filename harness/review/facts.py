@@ -23,10 +23,13 @@ def describe_data(data: RankingData, source: str | None, fingerprint: str, split
         incumbent=data.schema.incumbent,
         list_length=ListLength(min=sizes.min(), median=float(np.median(sizes)), max=sizes.max()),
         judged_share=float(judged.mean()),
-        grades={f"{g:g}": n for g, n in zip(grades, counts, strict=True)} if len(grades) <= _MAX_GRADES else None,
+        grades={f"{g:g}": n for g, n in zip(grades, counts, strict=True)}
+        if len(grades) <= _MAX_GRADES and not scale.from_clicks
+        else None,
         label_range=(grades[0], grades[-1]) if len(grades) else None,
         scale=(scale.worst, scale.best),
         left_out=data.schema.left_out,
+        labels_are_clicks=scale.from_clicks,
         empty_queries=int((empty & complete).sum()),
         unresolved_queries=int((empty & ~complete).sum()),
         notes=data.schema.notes,

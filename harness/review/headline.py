@@ -8,6 +8,7 @@ _WHY = {
     "noise": ": the difference is within the noise",
     "few_queries": ": there are too few independent queries",
     "unjudged": ": it depends on documents that nobody judged",
+    "position_bias": ": it depends on how strongly position sways clicks",
     "leakage": ": the test data leaks into training",
     "upside_down": ": the incumbent's scores look upside down",
     None: "",

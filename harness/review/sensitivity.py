@@ -27,17 +27,19 @@ def sensitivity(contest: Contest, winner: str, earlier: EarlierReview | None) ->
     # At worst, each unjudged document has the top grade if the baseline ranks it higher, and else none.
     worst, best = (gap @ gains + gains.max() * open_gaps[side].sum() for side in (open_gaps < 0, open_gaps > 0))
     lead = contest.against_baseline[winner]
-    curve = _difference_by_odds(contest, winner) if model else {}
+    curve = _difference_by_odds(contest, winner) if model and evaluator.has_unjudged else {}
     return Sensitivity(
         views={view: _under_view(contest, winner, view, earlier) for view in views},
         dcg_bounds=(worst / evaluator.tested.sum(), best / evaluator.tested.sum()),
         open_documents=int(np.count_nonzero(open_gaps)),
         assumptions=tuple(AssumedBias(**assumption._asdict()) for assumption in evaluator.assumptions),
-        calibrated=bool(model and model.calibrated),
+        calibrated=evaluator.is_calibrated,
         only_positives=model is None,
         outweighs_noise=bool(lead.high - lead.low > 2 * (2 * lead.critical * lead.sampling_error)),
         tipping_odds=_tipping_odds(curve),
-        judgments_needed=_judgments_needed(contest, winner, model, curve, gap[model.unjudged]) if model else None,
+        judgments_needed=_judgments_needed(contest, winner, model, curve, gap[model.unjudged])
+        if isinstance(model, RelevanceModel)
+        else None,
     )
 
 

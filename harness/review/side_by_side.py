@@ -37,9 +37,16 @@ def side_by_side(
         rows = data.rows.iloc[collection.source[documents]]
         shown = data.shown(collection.source[documents]).fillna("").to_numpy().tolist()
         grades, elsewhere = collection.grades.labels[documents] + scale.worst, pd.Index(others).get_indexer(documents)
+        grades = grades * np.nan if scale.from_clicks else grades
+        clicks = [
+            (round(data.clicks.total[row]), round(data.clicks.impressions[row]))
+            if data.clicks and scale.from_clicks
+            else None
+            for row in collection.source[documents]
+        ]
         return tuple(
-            Result(doc=doc, shown=tuple(filter(None, texts)), grade=grade, other_rank=rank + 1 or None)
-            for doc, texts, grade, rank in zip(rows["doc"], shown, grades, elsewhere, strict=True)
+            Result(doc=doc, shown=tuple(filter(None, texts)), grade=grade, clicks=clicked, other_rank=rank + 1 or None)
+            for doc, texts, grade, clicked, rank in zip(rows["doc"], shown, grades, clicks, elsewhere, strict=True)
         )
 
     text = data.rows["text"].iloc[data.offsets[collection.queries[query]]] if data.has("text") else None

@@ -107,7 +107,7 @@ def _with_findings(summary: Summary, contest: Contest, findings: Mapping[str, Fi
     runs = measure_runs(contest, summary.runs)
     by_query = breakdown.by_query(contest, winner) if winner else None
     worst = [] if by_query is None else by_query[by_query["difference"] < 0].head(_WORST_QUERIES).to_dict("records")
-    listed = list_to_judge(contest) if evaluator.has_unjudged else None
+    listed = list_to_judge(contest) if evaluator.model or evaluator.has_unjudged else None
     return replace(
         summary,
         depth=evaluator.depth,

@@ -59,7 +59,7 @@ def reach_verdict(contest: Contest, voided: bool, earlier: EarlierReview | None 
         ),
         units=difference.units,
         more_units=_more_units(difference, settings.min_effect) if outcome == "cannot_tell" else None,
-        unjudged=sensitivity(contest, winner, earlier) if evaluator.has_unjudged else None,
+        unjudged=sensitivity(contest, winner, earlier) if evaluator.model or evaluator.has_unjudged else None,
     )
 
 
@@ -102,6 +102,6 @@ def _is_upside_down(evaluator: Evaluator, run: RankedRun) -> bool:
 
 def _pair_accuracy(evaluator: Evaluator, run: RankedRun) -> Array:
     """NaN for a query in which the run returns no two documents of known and unequal grade."""
-    grades = evaluator.collection.grades
+    grades = evaluator.judged_grades
     ranking = run.tied if evaluator.data.schema.scale.only_positives else condense(run.tied, grades)
     return np.where(evaluator.tested & (ranking.sizes > 0), pair_accuracy(ranking, grades, None), np.nan)

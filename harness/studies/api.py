@@ -88,7 +88,7 @@ def _keys(settings: Mapping[str, Any], data: Given | None, name: str | None, wor
             raise ConfigError(f"{key} is given both as an argument and in settings. Give it once.")
         if isinstance(value, str):
             keys[key] = value
-    for key in ("data.path", "data.judgments"):
+    for key in ("data.path", "data.judgments", "data.clicks"):
         if isinstance(keys.get(key), str) and workspace.root != Path.cwd():
             keys[key] = str(Path(keys[key]).expanduser().absolute())
     return keys

@@ -69,7 +69,7 @@ def publish(study: Study, tracking: TrackingConfig, warn: Callable[[str], None])
         tracking = config.tracking
     summary = review_study(study)
     study.record.config["tracking"] = to_store(tracking, study.workspace.root)
-    note_inputs(study, [config.data.path, config.data.judgments], stored=True)
+    note_inputs(study, [config.data.path, config.data.judgments, config.data.clicks], stored=True)
     study.save()  # only now: settings that the review refuses are not kept
     if summary.tables.to_judge is not None:
         keep_list(study, summary.tables.to_judge)

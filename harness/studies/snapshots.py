@@ -36,8 +36,8 @@ def snapshot(study: Study) -> RankingData:
 
 def _readings(study: Study) -> Iterator[RankingData]:
     config, runs = study.config.data, study.runs()
-    path, judgments = (source and located_input(study, source) for source in (config.path, config.judgments))
-    config = replace(config, path=path, judgments=judgments)
+    path, judgments, clicks = (s and located_input(study, s) for s in (config.path, config.judgments, config.clicks))
+    config = replace(config, path=path, judgments=judgments, clicks=clicks)
     if imported := [pd.read_parquet(run.scores_path) for run in runs if run.record.kind == "imported"]:
         yield read_runs(str(path), imported, config)[0]
         return

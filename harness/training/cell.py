@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from harness.arrays import Array
 from harness.config import Config, UnjudgedConfig, flatten, parse
 from harness.data.incumbent import incumbent_ranks
 from harness.data.ranking_data import RankingData
@@ -22,6 +23,8 @@ from harness.rankers.recipes import Plan
 from harness.training.identity import study_key
 from harness.training.own_code import import_own
 
+TOP_CLICK_GRADE = 4  # click rates become grades up to this
+
 
 @dataclass(frozen=True)
 class Cell:
@@ -32,6 +35,7 @@ class Cell:
     params: dict[str, Any]
     features: tuple[str, ...]
     settings: dict[str, Any]
+    debias: str | None  # None without a click log
 
 
 def resolve(config: Config, data: RankingData) -> Cell:
@@ -43,12 +47,14 @@ def resolve(config: Config, data: RankingData) -> Cell:
     if config.data.candidates.depth:
         incumbent_ranks(data, "data.candidates.depth")
     ranker = ranker_named(config.ranker.name)
-    plan = ranker.plan(config.ranker, len(data), len(features.names))
+    plan = ranker.plan(config.ranker, len(data), len(features.names), data.clicks is not None)
     params = ranker.parameters(plan, objective, features)
     _check_labels(objective, config, data)
+    debias = None if data.clicks is None else "ips" if config.debias == "auto" else config.debias
     settings = {
         "ranker": config.ranker.name,
         **objective.describe(),
+        "debias": debias,
         "ranker.recipe": config.ranker.recipe,
         **{f"ranker.{key}": getattr(plan, key) for key in ("rounds", "learning_rate", "leaves", "patience")},
         **flatten(config.ranker.params, "ranker.params."),
@@ -56,22 +62,27 @@ def resolve(config: Config, data: RankingData) -> Cell:
         "data.candidates.depth": config.data.candidates.depth or "all",
         "seed": config.seed,
     }
-    if not np.isnan(data.labels).any():  # with every row judged, the policy has nothing to act on
+    if not _unlabelled(data).any():  # with every row judged, the policy has nothing to act on
         settings |= {"unjudged": None, "unjudged.weight": None}
     settings = {key: list(value) if isinstance(value, tuple) else value for key, value in settings.items()}
     # The same list in ranker.params means another model when data.features has another order.
     model = settings | {"data.features": features.names}, params
     identity = digest(study_key(config, data), model, config.objective.target, own_code)
-    return Cell(identity, config, objective, plan, params, features.names, settings)
+    return Cell(identity, config, objective, plan, params, features.names, settings, debias)
+
+
+def _unlabelled(data: RankingData) -> Array:
+    """Where there is a log, models learn from it, whatever was judged."""
+    return np.asarray(np.isnan(data.clicks.rates if data.clicks else data.labels))
 
 
 def _with_usual_policy(objective: Objective, config: Config, data: RankingData) -> Objective:
     """What `unjudged=auto` stands for; with every row judged, all policies are one."""
-    if not np.isnan(data.labels).any():
+    if not _unlabelled(data).any():
         name = "exclude"
     elif config.unjudged.name != "auto":
         return objective
-    elif data.schema.scale.only_positives:
+    elif data.schema.scale.only_positives and data.clicks is None:
         name = "negative"
     elif isinstance(objective.loss, Builtin) and objective.loss.loss != "regression":  # it takes no expected grades
         name = "exclude"
@@ -94,7 +105,7 @@ def _own_loss(target: str) -> tuple[type[Loss], dict[str, str]]:
 
 def _check_labels(objective: Objective, config: Config, data: RankingData) -> None:
     """Refuse now what would fail, or be truncated, in training."""
-    labels = data.labels[~np.isnan(data.labels)]
+    labels = np.array([0.0, TOP_CLICK_GRADE]) if data.clicks else data.labels[~np.isnan(data.labels)]
     objective.fitted(labels)
     if objective.policies.gain is not None:
         gains(labels.max(keepdims=True), objective.policies.gain, "gain")
@@ -112,7 +123,7 @@ def _check_labels(objective: Objective, config: Config, data: RankingData) -> No
         )
     if data.has("weight") and data.rows.groupby("query")["weight"].nunique().max() > 1:
         raise UnsupportedError("Built-in ranking losses take one weight a query; our losses take one a row.")
-    counted = ~np.isnan(data.labels) | (objective.unjudged.name != "exclude")
+    counted = ~_unlabelled(data) | (objective.unjudged.name != "exclude")
     longest = min(np.add.reduceat(counted, data.offsets[:-1], dtype=int).max(), config.data.candidates.depth or np.inf)
     if longest > (limit := getattr(ranker_named(config.ranker.name), "MAX_BUILTIN_QUERY_ROWS", np.inf)):
         raise UnsupportedError(

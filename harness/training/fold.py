@@ -21,6 +21,7 @@ from harness.rankers.protocol import Model, Problem, Training
 from harness.rankers.recipes import Plan
 from harness.rankers.scorer import Scorer, Signature
 from harness.training.cell import Cell
+from harness.training.debiasing import with_click_labels
 from harness.training.imputation import impute
 from harness.training.parts import CondensedMetric, Part
 
@@ -81,6 +82,7 @@ class Fit:
 
 
 def train_fold(cell: Cell, data: RankingData, fold: Fold, threads: int, censuses: list[Census]) -> FoldResult:
+    data = with_click_labels(cell, data, fold.train | fold.valid)
     valid, test = Part.of_queries(data, fold.valid), Part.of_queries(data, fold.test)
     fit = Fit(cell, data, fold.train, valid, threads)
     metric = CondensedMetric(valid, cell.config.eval.metric, cell.config.eval.conventions)

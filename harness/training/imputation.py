@@ -6,6 +6,7 @@ import numpy as np
 
 from harness.arrays import Array
 from harness.config import UnjudgedConfig
+from harness.files import bytes_digest
 from harness.rankers.shared import remembered
 from harness.training.parts import Part
 
@@ -20,7 +21,7 @@ def impute(train: Part, policy: UnjudgedConfig, features: tuple[str, ...]) -> tu
     rows together weigh no more than the judged ones.
     """
     judged = train.only(~np.isnan(train.data.labels))
-    key = ("imputed", judged.feature_rows(features).key)
+    key = ("imputed", judged.feature_rows(features).key, bytes_digest(judged.labels.tobytes()))
     expected = remembered(key, 8 * len(train.data), lambda: _expected_grades(judged, features))
     if policy.name == "impute":
         return expected, policy

@@ -18,6 +18,7 @@ from harness.objectives.census import Census
 from harness.rankers.scorer import Scorer
 from harness.records.run import RunRecord, ScoredRun, Trace
 from harness.training.cell import Cell, resolve
+from harness.training.debiasing import with_click_labels
 from harness.training.fold import Fit, train_fold
 from harness.training.identity import deciding_versions, run_versions
 
@@ -56,7 +57,8 @@ def train_final(record: RunRecord, data: RankingData, threads: int) -> Scorer:
     """A cross-validated run's recipe on all queries, for the folds' median number of rounds."""
     config = parse(Config, record.config)  # its parameters are taken from the record, as they were used
     cell = replace(resolve(replace(config, ranker=replace(config.ranker, params={})), data), params=record.params)
-    return Fit(cell, data, np.ones(len(data.query_ids), bool), None, threads).run(int(np.median(record.rounds)))
+    every = np.ones(len(data.query_ids), bool)
+    return Fit(cell, with_click_labels(cell, data, every), every, None, threads).run(int(np.median(record.rounds)))
 
 
 def _check_versions(record: RunRecord) -> None:

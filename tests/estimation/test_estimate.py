@@ -13,7 +13,7 @@ from support import QUICK, collection, command, contest_of, feature, runs_of, su
 import harness
 from harness.arrays import owners
 from harness.data.assemble import hide_outside_pool
-from harness.estimation.mixed_logit import fit_mixed_logit
+from harness.estimation.mixed_model import fit_mixed_logit
 from harness.review.summarising import list_to_judge
 from harness.review.verdict import reach_verdict
 

@@ -2,7 +2,9 @@
 
 import csv
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -16,26 +18,59 @@ from harness.data.formats.text import MAX_LINE_BYTES, format_of, head, opened
 from harness.errors import DataError
 
 Names = Callable[[str], bool]
+_BATCH_ROWS = 200_000
+_HEAD_LINES = 50
 
 
 def read_table(path: Path, is_query: Names, is_text: Names) -> pd.DataFrame:
     """`is_query` tells the header from a title above it; `is_text` names columns to keep as typed."""
     kind = format_of(path)
-    try:
+    with _explained(path):
         if kind == "parquet":
             frame = _frame(pyarrow.parquet.ParquetFile(path).read(), first_line=1)
         elif kind == "jsonl":
             frame = _read_json_lines(path)
         else:
-            frame = _read_delimited(path, is_query, is_text)
+            frame = _Delimited(path, is_query, is_text).read()
+    return tidy(frame, path)
+
+
+def read_batches(path: Path, is_query: Names) -> Iterator[pd.DataFrame]:
+    """The same table a piece at a time. Delimited cells stay text, as no piece can speak for a column's type."""
+    kind = format_of(path)
+    with _explained(path):
+        if kind == "jsonl":
+            yield tidy(_read_json_lines(path), path)
+            return
+        text = None if kind == "parquet" else _Delimited(path, is_query, lambda _: True)
+        line = text.header_line + 1 if text else 1
+        for batch in text.batches() if text else pyarrow.parquet.ParquetFile(path).iter_batches(_BATCH_ROWS):
+            frame, line = _frame(pa.Table.from_batches([batch]), line), line + len(batch)
+            if len(frame := tidy(frame, path, may_be_empty=True)):
+                yield frame
+
+
+def column_names(path: Path, is_query: Names) -> list[str]:
+    """Without reading the rows. For JSON Lines, those of the first lines."""
+    kind = format_of(path)
+    with _explained(path):
+        if kind == "jsonl":
+            return list(_read_json_lines(path, _HEAD_LINES))
+        names = pyarrow.parquet.read_schema(path).names if kind == "parquet" else _find_header(path, is_query)[2]
+    return [name.strip() for name in names]
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
     except (pa.ArrowException, OSError, csv.Error, UnicodeDecodeError) as error:
         if "UTF8" in str(error):
             raise DataError(f"{path} is not UTF-8 text. Save it as UTF-8 (in Excel: CSV UTF-8).") from None
         raise DataError(f"{path} cannot be read: {str(error).splitlines()[0][:200]}") from None
-    return tidy(frame, path)
 
 
-def tidy(frame: pd.DataFrame, source: object) -> pd.DataFrame:
+def tidy(frame: pd.DataFrame, source: object, may_be_empty: bool = False) -> pd.DataFrame:
     """Names trimmed, blank rows dropped, and a column of vectors spread into one column a value."""
     names = [str(name).strip() or f"Unnamed: {place}" for place, name in enumerate(frame.columns)]
     frame = frame.set_axis(names, axis=1)
@@ -50,6 +85,8 @@ def tidy(frame: pd.DataFrame, source: object) -> pd.DataFrame:
             break
     frame = frame.drop(index=blank) if len(blank) else frame
     if not len(frame):
+        if may_be_empty:
+            return frame
         raise DataError(f"{source} has no rows.")
     for name in names:
         if frame[name].dtype == object and isinstance(frame[name].iloc[0], list | np.ndarray):
@@ -76,10 +113,10 @@ def _frame(table: pa.Table, first_line: int) -> pd.DataFrame:
     return frame.set_axis(pd.RangeIndex(first_line, first_line + len(frame)))
 
 
-def _read_json_lines(path: Path) -> pd.DataFrame:
+def _read_json_lines(path: Path, limit: int | None = None) -> pd.DataFrame:
     records = {}
     with opened(path) as file:
-        for number, line in enumerate(file, start=1):
+        for number, line in enumerate(islice(file, limit), start=1):
             if text := line.decode("utf-8-sig").strip():
                 try:
                     records[number] = {**json.loads(text)}
@@ -88,49 +125,60 @@ def _read_json_lines(path: Path) -> pd.DataFrame:
     return pd.json_normalize(list(records.values())).set_axis(list(records))
 
 
-def _read_delimited(path: Path, is_query: Names, is_text: Names) -> pd.DataFrame:
-    header_line, delimiter, names = _find_header(path, is_query)
-    ragged: list[Any] = []
+class _Delimited:
+    def __init__(self, path: Path, is_query: Names, is_text: Names) -> None:
+        self._path, self._is_text, self._ragged = path, is_text, list[Any]()
+        self.header_line, self._delimiter, self._names = _find_header(path, is_query)
 
-    def on_ragged_row(row: Any) -> str:
-        ragged.append(row)
-        return "error" if row.text.strip(f" \t{delimiter}") else "skip"
+    def read(self) -> pd.DataFrame:
+        with suppress(pa.ArrowInvalid), opened(self._path) as file:
+            return _frame(pyarrow.csv.read_csv(file, *self._options(threads=True)), self.header_line + 1)
+        # Only a single thread knows the number of the row at fault.
+        with self._naming_ragged_rows(), opened(self._path) as file:
+            return _frame(pyarrow.csv.read_csv(file, *self._options(threads=False)), self.header_line + 1)
 
-    def read(threads: bool) -> pa.Table:
-        with opened(path) as file:
-            return pyarrow.csv.read_csv(
-                file,
-                pyarrow.csv.ReadOptions(
-                    use_threads=threads, block_size=2 * MAX_LINE_BYTES, skip_rows=header_line, column_names=names
-                ),
-                pyarrow.csv.ParseOptions(
-                    delimiter=delimiter,
-                    newlines_in_values=True,
-                    ignore_empty_lines=False,
-                    invalid_row_handler=on_ragged_row,
-                ),
-                pyarrow.csv.ConvertOptions(column_types={name: pa.string() for name in names if is_text(name)}),
-            )
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        with self._naming_ragged_rows(), opened(self._path) as file:
+            yield from pyarrow.csv.open_csv(file, *self._options(threads=False))
 
-    try:
+    def _options(self, threads: bool) -> tuple[Any, ...]:
+        return (
+            pyarrow.csv.ReadOptions(
+                use_threads=threads, block_size=2 * MAX_LINE_BYTES, skip_rows=self.header_line, column_names=self._names
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=self._delimiter,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=self._on_ragged_row,
+            ),
+            pyarrow.csv.ConvertOptions(column_types={name: pa.string() for name in self._names if self._is_text(name)}),
+        )
+
+    def _on_ragged_row(self, row: Any) -> str:
+        if not row.text.strip(f" \t{self._delimiter}"):
+            return "skip"
+        self._ragged.append(row)
+        return "error"
+
+    @contextmanager
+    def _naming_ragged_rows(self) -> Iterator[None]:
         try:
-            table = read(threads=True)
+            yield
         except pa.ArrowInvalid:
-            table = read(threads=False)  # only a single thread knows the number of the row at fault
-    except pa.ArrowInvalid:
-        if not ragged or not ragged[-1].text.strip(f" \t{delimiter}"):
-            raise
-        row = ragged[-1]
-        raise DataError(
-            f"{path}, line {row.number}: {row.actual_columns} cells, but the header has {row.expected_columns}. "
-            f"Give each row every cell, and put quotes around text that contains {delimiter!r}."
-        ) from None
-    return _frame(table, first_line=header_line + 1)
+            if not self._ragged:
+                raise
+            row = self._ragged[-1]
+            raise DataError(
+                f"{self._path}, line {row.number}: {row.actual_columns} cells, but the header has "
+                f"{row.expected_columns}. Give each row every cell, and put quotes around text that contains "
+                f"{self._delimiter!r}."
+            ) from None
 
 
 def _find_header(path: Path, is_query: Names) -> tuple[int, str, list[str]]:
     """The header is the first line that, cut at some separator, names a query column and another."""
-    lines = head(path, 50)
+    lines = head(path, _HEAD_LINES)
     for number, line in enumerate(lines, start=1):
         for delimiter in ",\t;|":
             names = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])

@@ -1,5 +1,6 @@
-"""Logistic regression with a random intercept for each query, by penalised likelihood (Breslow and Clayton, 1993)."""
+"""Regression with a random intercept for each query, by penalised likelihood (Breslow and Clayton, 1993)."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,21 +14,31 @@ _CONVERGED = 3e-3  # a step in log-odds that moves no probability by more than 0
 
 
 @dataclass(frozen=True)
-class MixedLogit:
+class MixedFit:
     slopes: Array
     covariance: Array
     intercepts: Array
 
 
-def fit_mixed_logit(inputs: Array, outcomes: Array, queries: Array, query_count: int, prior: Array) -> MixedLogit:
-    """Newton's method; `prior` is the deviation of each slope's normal prior.
+def fit_mixed_logit(inputs: Array, outcomes: Array, queries: Array, query_count: int, prior: Array) -> MixedFit:
+    def score_and_information(logits: Array) -> tuple[Array, Array]:
+        chance = expit(logits)
+        return outcomes - chance, chance * (1 - chance)
+
+    return fit_mixed(inputs, score_and_information, queries, query_count, prior)
+
+
+def fit_mixed(
+    inputs: Array, likelihood: Callable[[Array], tuple[Array, Array]], queries: Array, query_count: int, prior: Array
+) -> MixedFit:
+    """Newton's method. `likelihood` gives each row's score and information at its linear predictor, and
+    `prior` is the deviation of each slope's normal prior.
 
     The intercepts are eliminated from each solve by a Schur complement, and their spread is estimated along the way.
     """
     slopes, intercepts, spread, precision = np.zeros(len(prior)), np.zeros(query_count), 1.0, prior**-2.0
     for _ in range(_MAX_STEPS):
-        chance = expit(inputs @ slopes + intercepts[queries])
-        residual, variance = outcomes - chance, chance * (1 - chance)
+        residual, variance = likelihood(inputs @ slopes + intercepts[queries])
         weighted = inputs * variance[:, None]
 
         intercept_hessian = np.bincount(queries, variance, query_count) + spread**-2
@@ -47,4 +58,13 @@ def fit_mixed_logit(inputs: Array, outcomes: Array, queries: Array, query_count:
         spread = float(np.clip(np.sqrt((intercepts @ intercepts + 1) / (freedom + 1)), *_SPREADS))
         if largest < _CONVERGED:
             break
-    return MixedLogit(slopes, np.linalg.inv(hessian), intercepts)
+    return MixedFit(slopes, np.linalg.inv(hessian), intercepts)
+
+
+def antithetic_draws(covariance: Array, count: int, random: np.random.Generator) -> Array:
+    """Normal draws in opposite pairs. They are orthogonalised, so that even a few have nearly the right covariance."""
+    left, _, right = np.linalg.svd(random.standard_normal((count // 2, len(covariance))), full_matrices=False)
+    values, vectors = np.linalg.eigh(covariance)
+    root = (vectors * np.sqrt(values.clip(0))).T
+    half = np.sqrt(max(count // 2, len(covariance))) * left @ right @ root
+    return np.vstack((half, -half))
