@@ -42,7 +42,7 @@ class MetricWeighted(LogisticPairs):
 
 @dataclass(frozen=True)
 class LambdaRank(MetricWeighted, name="lambdarank"):
-    """Σ |Δmetric| · log(1 + e^(-σ·gap))"""
+    """Σ |Δmetric| · log(1 + e^(-σ·gap)) (Burges, 2010)."""
 
     metric: Literal["ndcg", "map", "mrr"] = "ndcg"
 
@@ -69,7 +69,7 @@ class LambdaRank(MetricWeighted, name="lambdarank"):
 
 @dataclass(frozen=True)
 class LambdaLoss(MetricWeighted, name="lambdaloss"):
-    """NDCG-Loss2++: LambdaRank's weight plus μ·|gain gap|·(D(d) - D(d + 1)), for ranks d apart."""
+    """NDCG-Loss2++ (Wang et al., 2018): LambdaRank's weight plus μ·|gain gap|·(D(d) - D(d + 1)), for ranks d apart."""
 
     mu: Positive = 10.0
 
@@ -84,7 +84,10 @@ class LambdaLoss(MetricWeighted, name="lambdaloss"):
 
 @dataclass(frozen=True)
 class Yeti(MetricWeighted, name="yeti"):
-    """NDCG swap weights, averaged over rankings of the scores plus fresh logistic noise."""
+    """Σ mean |ΔNDCG| · log(1 + e^(-σ·gap)), with the mean over rankings of the scores plus fresh logistic noise.
+
+    It is adapted from YetiRank (Gulin et al., 2011), which counts only neighbouring pairs.
+    """
 
     noise: Positive = 1.0
     draws: Count = 2

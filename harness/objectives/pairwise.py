@@ -38,12 +38,12 @@ class LogisticPairs(PairLoss):
 
 @dataclass(frozen=True)
 class RankNet(LogisticPairs, name="ranknet"):
-    """Σ log(1 + e^(-σ·gap))"""
+    """Σ log(1 + e^(-σ·gap)) (Burges et al., 2005)."""
 
 
 @dataclass(frozen=True)
 class BayesianPersonalisedRanking(LogisticPairs, name="bpr"):
-    """RankNet's term between items that were interacted with and a sample of those that were not."""
+    """Σ log(1 + e^(-σ·gap)), between items that were interacted with and a sample of the rest (Rendle et al., 2009)."""
 
     usual: ClassVar = {"ties": "skip", "pairs": "per_doc", "weighting": "query"}
     threshold: Positive | None = None
@@ -56,7 +56,7 @@ class BayesianPersonalisedRanking(LogisticPairs, name="bpr"):
 
 @dataclass(frozen=True)
 class Hinge(PairLoss, name="hinge"):
-    """Σ max(0, margin - gap). It has no curvature, so 1/margin stands in."""
+    """Σ max(0, margin - gap) (Herbrich et al., 2000). It has no curvature, so 1/margin stands in."""
 
     margin: Positive = 1.0
 

@@ -91,7 +91,7 @@ class Logistic(PointLoss, name="logistic"):
 
 @dataclass(frozen=True)
 class Ordinal(PointLoss, name="ordinal"):
-    """One logistic loss for each step between grades, all on the same score.
+    """Σ log(1 + e^(s - cut)) - t·(s - cut) over the grades' steps; t is 1 if y reaches one (Rennie and Srebro, 2005).
 
     A step's cut is the logit of the share of training labels below it, so only the grades' order matters.
     """

@@ -52,7 +52,10 @@ class RankSquaredError(Loss, name="rankmse"):
 
 @dataclass(frozen=True)
 class Blend(LambdaRank, name="blend"):
-    """LambdaRank, which looks at the top, steadied by `rankmse` on the grades, which looks at every document."""
+    """LambdaRank, which looks at the top, steadied by `rankmse` on the grades, which looks at every document.
+
+    It adds `squares` × each query's mean of (e - mean e)², where e = σ·s - 3·grade / √(ideal DCG).
+    """
 
     squares: Positive = 3.0  # the weight of the squared error
 

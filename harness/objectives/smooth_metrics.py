@@ -39,7 +39,7 @@ class SmoothNdcg(Loss):
 
 @dataclass(frozen=True)
 class ApproxNdcg(SmoothNdcg, name="approx_ndcg"):
-    """A document's rank is Σ sigmoid((rival's score - its score) / T)."""
+    """1 - NDCG, where a document's rank is 1 + Σ sigmoid((rival's score - its score) / T) (Qin et al., 2010)."""
 
     temperature: Positive = 1.0
 
@@ -53,7 +53,7 @@ class ApproxNdcg(SmoothNdcg, name="approx_ndcg"):
 
 @dataclass(frozen=True)
 class SoftRank(SmoothNdcg, name="softrank"):
-    """The expected NDCG when scores have Gaussian noise of deviation σ.
+    """1 - the expected NDCG when scores have Gaussian noise of deviation σ (after Taylor et al., 2008).
 
     The discount is expanded to second order in the rank's mean and variance, which takes O(n) memory
     where the full rank distribution takes n². Φ(x) is computed as sigmoid(√(8/π)·(x + 0.044715x³)).

@@ -64,7 +64,7 @@ class SoftmaxLoss(Loss):
 
 @dataclass(frozen=True)
 class ListNet(SoftmaxLoss, name="listnet"):
-    """The cross-entropy of softmax(scores / T) against softmax(grades / T)."""
+    """-Σ softmax(grades / T) · log softmax(scores / T) (Cao et al., 2007)."""
 
     usual: ClassVar = {"ties": "soft"}
 
@@ -80,7 +80,7 @@ class ListNet(SoftmaxLoss, name="listnet"):
 
 @dataclass(frozen=True)
 class CrossEntropyNdcg(SoftmaxLoss, name="xendcg"):
-    """The cross-entropy against targets in proportion to gain + 1 - γ, with γ uniform and drawn each round."""
+    """-Σ t · log softmax(scores / T), with t ∝ gain + 1 - γ, and γ uniform and drawn each round (Bruch, 2021)."""
 
     usual: ClassVar = {"ties": "soft", "gain": "exponential"}
 
@@ -97,7 +97,10 @@ class CrossEntropyNdcg(SoftmaxLoss, name="xendcg"):
 
 @dataclass(frozen=True)
 class ListMle(SoftmaxLoss, name="listmle"):
-    """The Plackett-Luce likelihood of the grade order: each document against those that follow it."""
+    """Σ log Σ e^((rival's score - its score) / T), over each document and those after it in the order of grades.
+
+    That is the negative Plackett-Luce log-likelihood of the order (Xia et al., 2008).
+    """
 
     usual: ClassVar = {"ties": "skip", "weighting": "query"}
 
