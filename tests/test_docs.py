@@ -24,7 +24,7 @@ def text_of(page):
     return (ROOT / "docs" / page).read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize("page", ["guide.md", "keys.md", "objectives.md", "../README.md"])
+@pytest.mark.parametrize("page", ["guide.md", "python.md", "objectives.md", "../README.md"])
 def test_examples_run(page, here, shared_store):
     namespace, blocks = {}, BLOCK.findall(text_of(page))
     for language, title, body in blocks:
