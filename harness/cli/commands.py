@@ -141,12 +141,16 @@ def ui(arguments: Sequence[str]) -> int:
     _, overrides = _positional(arguments, "ui [port=5000]", 0)
     allow_only(overrides, ("port", "tracking"), "ui")
     port = _whole_number(_take(overrides, "port") or "5000", "port")
-    command, environment = ui_command(str(HERE.tracking(amend({}, overrides).tracking).uri), port)
+    tracking = HERE.tracking(amend({}, overrides).tracking)
+    command, environment = ui_command(str(tracking.uri), port)
     try:
         socket.create_server(("127.0.0.1", port)).close()
     except (OSError, OverflowError):
         raise ConfigError(f"Port {port} is not free. Choose another with port=N.") from None
-    print(f"MLflow's UI is starting at http://127.0.0.1:{port} (Ctrl-C stops it).", flush=True)
+    from harness.tracking.views import landing_page  # MLflow is slow to load, so mistakes are refused first
+
+    address = f"http://127.0.0.1:{port}/{landing_page(tracking)}"
+    print(f"MLflow's UI is starting (Ctrl-C stops it). The runs are at\n{address}", flush=True)
     os.execve(command[0], command, environment)
 
 

@@ -1,36 +1,56 @@
-"""The parent run's description: our headline, among whatever the user has written there."""
+"""What the sweep and each run say about themselves, in Markdown."""
 
-import json
-import tempfile
-from pathlib import Path
+import re
 
-from mlflow import MlflowClient
-from mlflow.entities import Run
-from mlflow.exceptions import MlflowException
+from harness.records.summary import RunSummary, Summary
+from harness.report import wording
+from harness.tracking.links import Links
 
-_NOTE, _HEADLINE = "mlflow.note.content", "harness.headline"
-_LONGEST = 8000  # MLflow cuts a tag there
+# MLflow orders keys alphabetically and cannot delete one, so the first keeps one name whatever decides.
+DECIDING = "0_deciding_metric"
 
 
-def describe(client: MlflowClient, run: Run, headline: str) -> None:
-    """Only the headline that was last written is replaced. Call this before the new summary is uploaded."""
-    note = run.data.tags.get(_NOTE, "")
-    old = run.data.tags.get(_HEADLINE) or (note and _uploaded_headline(client, run))
-    if old and old in note:
-        text = note.replace(old, headline, 1)
-    else:
-        text = note if headline in note else f"{headline}\n\n{note}".strip()
-    if len(text) <= _LONGEST:
-        for key, value in ((_NOTE, text), (_HEADLINE, headline)):
-            if run.data.tags.get(key) != value:
-                client.set_tag(run.info.run_id, key, value)
+def describe_sweep(summary: Summary, links: Links) -> str:
+    places = [f"[Read the review]({links.review})", f"[Compare the runs]({links.table})"]
+    if summary.winner and summary.winner.mlflow_run_id:
+        who = "winner" if summary.verdict and summary.verdict.outcome == "better" else "best challenger"
+        places.insert(1, f"[Open the {who}]({links.run(summary.winner.mlflow_run_id)})")
+    return _paragraphs(
+        f"**{wording.prose(summary.decision.text if summary.decision else summary.headline)}**",
+        " · ".join(places),
+        f"{wording.prose(wording.evidence(summary) or '')} {_deciding(summary)}".strip(),
+        "\n".join(f"- {wording.prose(caution)}" for caution in summary.cautions),
+    )
 
 
-def _uploaded_headline(client: MlflowClient, run: Run) -> str | None:
-    """Release 0.1.0 did not tag the run with its headline."""
-    with tempfile.TemporaryDirectory() as scratch:
-        try:
-            summary = Path(client.download_artifacts(run.info.run_id, "summary.json", scratch))
-        except (MlflowException, OSError):
-            return None
-        return str(json.loads(summary.read_bytes())["headline"])
+def describe_run(summary: Summary, run: RunSummary, links: Links) -> str:
+    flags = [flag for flag in summary.flags if run.name in flag.runs]
+    return _paragraphs(
+        f"{_standing(summary, run)} [See the decision]({links.run(links.parent)})",
+        "\n".join(
+            f"- `{flag.code}` ({flag.severity}): {wording.prose(f'{flag.message} {flag.action}')}" for flag in flags
+        ),
+    )
+
+
+def _standing(summary: Summary, run: RunSummary) -> str:
+    if run.status != "ok":
+        return f"This run failed: {wording.text((run.error or '')[:500])}"
+    if run.leaks:
+        return f"The label shows through {wording.listed(run.leaks)}, so this run has no `{DECIDING}`."
+    if run is summary.winner and summary.decision:
+        return f"**{wording.prose(summary.decision.text)}** {_deciding(summary)}"
+    return _deciding(summary)
+
+
+def _deciding(summary: Summary) -> str:
+    return f"`{DECIDING}` is {wording.text(wording.figure_name(summary))}."
+
+
+def _paragraphs(*parts: str) -> str:
+    """MLflow's Markdown knows few backslash escapes and draws `:name:` as an emoji, so entities stand in for both."""
+
+    def outside_code(found: re.Match[str]) -> str:
+        return found["code"] or f"&#{ord(found[0][-1])};"
+
+    return re.sub(r"(?P<code>`[^`]*`)|\\.|:(?=\S+:)", outside_code, "\n\n".join(filter(None, parts)))

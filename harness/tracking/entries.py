@@ -3,19 +3,22 @@
 import json
 import re
 from dataclasses import dataclass, field
-from typing import Any
 
 from harness.config import plain
 from harness.records.summary import Comparison, RunSummary, Summary
+from harness.report.wording import figure_name
+from harness.tracking.description import DECIDING, describe_run, describe_sweep
+from harness.tracking.links import Links
 
 LEAD = ("difference", "difference_low", "difference_high")
 
 
 @dataclass(frozen=True)
 class Entry:
-    params: dict[str, Any]
+    params: dict[str, str]
     metrics: dict[str, float | None]
-    tags: dict[str, str]
+    tags: dict[str, str]  # an empty one does not apply
+    description: str
     curves: list[tuple[str, float, int]] = field(default_factory=list)  # name, value, round
     failed: bool = False
 
@@ -25,24 +28,27 @@ def key_for(name: str) -> str:
     return re.sub(r"[^\w./ -]", "_", name.replace("@", "_at_"))
 
 
-def sweep_entry(summary: Summary) -> Entry:
+def sweep_entry(summary: Summary, links: Links) -> Entry:
     verdict = summary.verdict
     tags = {
+        "action": summary.decision.action if summary.decision else "",
         "winner": (verdict and verdict.winner) or "",
         "baseline": verdict.baseline if verdict else "",
         "verdict": verdict.outcome if verdict else "none",
         "flags": ",".join(flag.code for flag in summary.flags),
-        "metric": summary.metric,
+        "metric": DECIDING,
+        "metric_name": figure_name(summary),
         "model": (summary.model and summary.model.mlflow_uri) or "",
     }
-    return Entry({"data": summary.data.fingerprint}, _lead(verdict), tags)
+    metrics = _lead(verdict) | {"seconds": sum(run.seconds for run in summary.runs)}
+    return Entry({"data": summary.data.fingerprint}, metrics, tags, describe_sweep(summary, links))
 
 
-def run_entry(summary: Summary, run: RunSummary, parent: str) -> Entry:
+def run_entry(summary: Summary, run: RunSummary, links: Links) -> Entry:
     is_winner = run is summary.winner
     tags = {
         "mlflow.runName": run.name,
-        "mlflow.parentRunId": parent,  # the first may have been deleted
+        "mlflow.parentRunId": links.parent,  # the first may have been deleted
         "sweep": summary.name,
         "kind": run.kind,
         "role": "winner" if is_winner else "baseline" if run.name == summary.baseline else "other",
@@ -51,10 +57,16 @@ def run_entry(summary: Summary, run: RunSummary, parent: str) -> Entry:
         "error": run.error or "",
         "conventions": json.dumps(plain(summary.conventions)),
     }
-    metrics = run.metrics | _lead(run.against_baseline) | {"validation": run.validation, "seconds": run.seconds}
+    metrics = {DECIDING: None if run.leaks else run.metrics.get(summary.deciding_key)} | run.metrics
+    metrics |= _lead(run.against_baseline) | {"validation": run.validation, "seconds": run.seconds}
+    description, curves = describe_run(summary, run, links), _curves(summary, run.name)
+    return Entry(run_params(run), metrics, tags, description, curves, failed=run.status != "ok")
+
+
+def run_params(run: RunSummary) -> dict[str, str]:
     params = {key: "n/a" if v is None else v for key, v in run.settings.items() if v is not None or "." not in key}
     params |= {f"used.{key}": value for key, value in run.params.items()}
-    return Entry(params, metrics, tags, _curves(summary, run.name), failed=run.status != "ok")
+    return {key_for(key): str(value)[:6000] for key, value in params.items()}
 
 
 def _lead(comparison: Comparison | None) -> dict[str, float | None]:

@@ -18,12 +18,17 @@ from mlflow.store.artifact.artifact_repository_registry import get_artifact_repo
 from harness.config import TrackingConfig
 from harness.files import digest
 from harness.records.summary import SUMMARY, DataFacts, Summary
-from harness.tracking.description import describe
+from harness.tracking.description import DECIDING
 from harness.tracking.entries import LEAD, Entry, key_for, run_entry, sweep_entry
+from harness.tracking.links import Links
 from harness.tracking.model import offer_model, withdraw_model
+from harness.tracking.notes import HEADLINE, note_tags
 from harness.tracking.store import connect
+from harness.tracking.timing import Span, run_spans, sweep_span
+from harness.tracking.views import save_view
 
 _STUDY, _RUN, _LOGGED, _METRICS = "harness.study", "harness.run", "harness.logged", "harness.metrics"
+_STANDING = ("verdict", "flags", "winner", "model")
 
 
 class Lineage(NamedTuple):
@@ -39,37 +44,48 @@ def log_review(
     found = list(_search(client, experiment, lineage.study))
     known = {run.data.tags.get(_RUN): run for run in found}
 
-    def find_or_create(key: str, name: str, tags: dict[str, str]) -> Run:
+    def find_or_create(key: str, name: str, span: Span, tags: dict[str, str]) -> Run:
         own = {_STUDY: lineage.study, _RUN: key, **tags}
-        return known.get(key) or client.create_run(experiment, run_name=name, tags=own)
+        return known.get(key) or client.create_run(experiment, round(span.start * 1000), own, name)
 
-    parent, ids = find_or_create("parent", summary.name, {}), {}
+    spans = run_spans(summary, root)
+    whole = sweep_span(spans.values())
+    parent, ids = find_or_create("parent", summary.name, whole, {}), {}
+    links = Links(experiment, parent.info.run_id)
     for run in summary.runs:
-        child = find_or_create(run.id, run.name, {"mlflow.parentRunId": parent.info.run_id})
-        ids[run.id] = child.info.run_id
-        _update(client, child, run_entry(summary, run, parent.info.run_id), summary.data)
+        child = find_or_create(run.id, run.name, spans[run.id], {"mlflow.parentRunId": links.parent})
+        ids[run.id], model_id = child.info.run_id, None
         if run is summary.winner and summary.model:
-            address = offer_model(client, child, root / summary.model.path)
-            summary = replace(summary, model=replace(summary.model, mlflow_uri=address))
+            model = offer_model(client, child, run, root / summary.model.path)
+            summary, model_id = (
+                replace(summary, model=replace(summary.model, mlflow_uri=model.model_uri)),
+                model.model_id,
+            )
         else:
             withdraw_model(client, child)
+        _update(client, child, run_entry(summary, run, links), summary.data, run.seconds, model_id)
     for gone in (run for run in found if run.info.run_id not in (parent.info.run_id, *ids.values())):
         _supersede(client, gone)
     for earlier in lineage.retired:
-        for former in _search(client, experiment, earlier, " AND tags.role = 'winner'"):
-            client.set_tag(former.info.run_id, "role", "superseded")  # its figures still hold under its own parent
-            withdraw_model(client, former)
+        for former in _search(client, experiment, earlier):
+            _retire(client, former)
     summary = replace(summary.with_run_fields("mlflow_run_id", ids), mlflow_run_id=parent.info.run_id)
-    describe(client, parent, summary.headline)
+    entry = sweep_entry(summary, links)
+    _set_tags(client, parent, note_tags(client, parent, entry.description))  # it may read the summary uploaded before
     _upload(client, parent, {**files, SUMMARY: summary.to_json()})
-    _update(client, parent, sweep_entry(summary), summary.data)
+    _update(client, client.get_run(links.parent), entry, summary.data, _duration(parent, entry, whole))
+    save_view(client, parent, summary, _within(lineage.study))
     return summary
 
 
-def _search(client: MlflowClient, experiment: str, study: str, condition: str = "") -> Iterator[Run]:
+def _within(study: str) -> str:
+    return f"tags.`{_STUDY}` = '{study}'"
+
+
+def _search(client: MlflowClient, experiment: str, study: str) -> Iterator[Run]:
     token = None
     while True:
-        page = client.search_runs([experiment], f"tags.`{_STUDY}` = '{study}'{condition}", page_token=token)
+        page = client.search_runs([experiment], _within(study), page_token=token)
         yield from page
         if not (token := page.token):
             return
@@ -92,17 +108,47 @@ def _upload(client: MlflowClient, run: Run, files: Mapping[str, bytes | None]) -
 
 def _supersede(client: MlflowClient, run: Run) -> None:
     """A run that has left the study keeps its own figures, and loses its standing."""
+    _set_tags(client, run, dict.fromkeys(_STANDING, "") | _left_empty(run))
     if run.data.tags.get("role") == "superseded":
         return
     step, now = _last_logged(run)[0] + 1, int(time.time() * 1000)
-    tags = {key: "" for key in ("verdict", "flags", "winner", "model") if key in run.data.tags}
-    tags |= {"role": "superseded", _LOGGED: f"{step}:superseded"}
+    tags = {"role": "superseded", _LOGGED: f"{step}:superseded"} | note_tags(
+        client, run, "This run has left the sweep."
+    )
     withdraw_model(client, run)
     client.log_batch(
         run.info.run_id,
-        metrics=[Metric(name, math.nan, now, step) for name in LEAD if name in run.data.metrics],
+        metrics=[Metric(name, math.nan, now, step) for name in (DECIDING, *LEAD) if name in run.data.metrics],
         tags=[RunTag(key, value) for key, value in tags.items()],
     )
+
+
+def _retire(client: MlflowClient, run: Run) -> None:
+    """Another study has taken the name. The run's figures still hold under its own parent."""
+    _set_tags(client, run, _left_empty(run))
+    if run.data.tags.get("role") == "winner":
+        _set_tags(client, run, {"role": "superseded"} | note_tags(client, run, "A later study has replaced this one."))
+        withdraw_model(client, run)
+
+
+def _left_empty(run: Run) -> dict[str, str]:
+    """By release 0.1.0. Other empty tags are the user's labels."""
+    return {key: "" for key in (*_STANDING, "baseline", "error", _METRICS) if run.data.tags.get(key) == ""}
+
+
+def _set_tags(client: MlflowClient, run: Run, tags: Mapping[str, str]) -> None:
+    """An empty value deletes the tag."""
+    if filled := [RunTag(key, value) for key, value in tags.items() if value]:
+        client.log_batch(run.info.run_id, tags=filled)
+    for key in (key for key, value in tags.items() if not value and key in run.data.tags):
+        client.delete_tag(run.info.run_id, key)
+
+
+def _duration(parent: Run, entry: Entry, span: Span) -> float:
+    """It stands until more is trained, as a copy of the project may lose the files' times."""
+    if parent.info.end_time and math.isclose(parent.data.metrics.get("seconds", -1), entry.metrics["seconds"] or 0):
+        return float(parent.info.end_time - parent.info.start_time) / 1000
+    return span.seconds
 
 
 def _last_logged(run: Run) -> tuple[int, str]:
@@ -111,34 +157,35 @@ def _last_logged(run: Run) -> tuple[int, str]:
     return int(step), mark
 
 
-def _update(client: MlflowClient, run: Run, entry: Entry, data: DataFacts) -> None:
+def _update(
+    client: MlflowClient, run: Run, entry: Entry, data: DataFacts, seconds: float, model_id: str | None = None
+) -> None:
     """The mark of completion goes last. A run shows a metric's highest step, so each rescoring takes the next."""
     values = {key_for(name): value for name, value in entry.metrics.items() if value is not None}
-    tags = entry.tags | {_METRICS: ",".join(values)}
-    mark, run_id, (step, logged) = digest(values, tags), run.info.run_id, _last_logged(run)
+    tags = {key: value[:5000] for key, value in (entry.tags | {_METRICS: ",".join(values), HEADLINE: ""}).items()}
+    mark, run_id, (step, logged) = digest(values, tags, model_id), run.info.run_id, _last_logged(run)
+    notes = note_tags(client, run, entry.description)
     if logged == mark and run.data.tags.get("role") == tags.get("role"):
+        _set_tags(client, run, notes)
         return
     # A metric cannot be deleted, so one that this review lacks becomes NaN.
     ours = {*LEAD, *run.data.tags.get(_METRICS, "").split(",")} & set(run.data.metrics)
-    points = [(name, value, step + 1) for name, value in (dict.fromkeys(ours, math.nan) | values).items()]
-    points += [] if "valid_loss" in run.data.metrics else entry.curves
-    now = int(time.time() * 1000)
-    news = [
-        Param(key_for(key), str(value)[:6000])
-        for key, value in entry.params.items()
-        if key_for(key) not in run.data.params
-    ]
+    figures, now = dict.fromkeys(ours, math.nan) | values, int(time.time() * 1000)
+    points = [Metric(name, value, now, step + 1, model_id=model_id) for name, value in sorted(figures.items())]
+    if "valid_loss" not in run.data.metrics:
+        points += [Metric(name, value, now, at) for name, value, at in entry.curves]
     client.log_batch(
         run_id,
-        metrics=[Metric(name, value, now, at) for name, value, at in points],
-        params=news,
-        tags=[RunTag(key, value[:5000]) for key, value in tags.items()],
+        metrics=points,
+        params=[Param(key, value) for key, value in entry.params.items() if key not in run.data.params],
+        tags=[RunTag(key, value) for key, value in (tags | notes).items() if value],
     )
+    _set_tags(client, run, {key: "" for key, value in tags.items() if not value})
     if not logged:
         source, profile = data.source or "built-in", json.dumps({"num_rows": data.rows, "queries": data.queries})
         dataset = Dataset(
             Path(source).name or "data", data.fingerprint, "local", json.dumps({"uri": source}), profile=profile
         )
         client.log_inputs(run_id, [DatasetInput(dataset, [InputTag("mlflow.data.context", "evaluation")])])
-    client.set_terminated(run_id, "FAILED" if entry.failed else "FINISHED")
+    client.set_terminated(run_id, "FAILED" if entry.failed else "FINISHED", run.info.start_time + round(seconds * 1000))
     client.set_tag(run_id, _LOGGED, f"{step + 1}:{mark}")

@@ -1,6 +1,7 @@
 """The winner as an MLflow model. It is the native file and a signature: nothing is pickled."""
 
 import json
+import re
 import tempfile
 import warnings
 from importlib import metadata
@@ -17,20 +18,25 @@ from mlflow.types import ColSpec, Schema
 
 from harness.arrays import Array
 from harness.rankers.scorer import Scorer
+from harness.records.summary import RunSummary
 from harness.tracking import switched
+from harness.tracking.entries import run_params
 
 _MODEL = "harness.model"
 
 
-def offer_model(client: MlflowClient, run: Run, folder: Path) -> str:
-    """Log the winner's model unless it is there. Returns the address for `mlflow.pyfunc.load_model`."""
+def offer_model(client: MlflowClient, run: Run, winner: RunSummary, folder: Path) -> LoggedModel:
+    """Log the winner's model unless it is there."""
     logged = _model_of(client, run)
     if logged is None or not client.list_logged_model_artifacts(logged.model_id):
         withdraw_model(client, run)
-        logged = _log_model(client, run, folder)
+        logged = _log_model(client, run, winner.name, folder)
         client.set_tag(run.info.run_id, _MODEL, logged.model_uri)
-    client.set_logged_model_tags(logged.model_id, {"role": "winner"})
-    return str(logged.model_uri)
+    if not logged.params:
+        client.log_model_params(logged.model_id, run_params(winner))
+    # A model cannot be renamed, though its run is when the sweep widens.
+    client.set_logged_model_tags(logged.model_id, {"role": "winner", "run": winner.name})
+    return logged
 
 
 def withdraw_model(client: MlflowClient, run: Run) -> None:
@@ -50,12 +56,13 @@ def _model_of(client: MlflowClient, run: Run) -> LoggedModel | None:
         return None
 
 
-def _log_model(client: MlflowClient, run: Run, folder: Path) -> LoggedModel:
+def _log_model(client: MlflowClient, run: Run, run_name: str, folder: Path) -> LoggedModel:
     described = json.loads((folder / "signature.json").read_text(encoding="utf-8"))
     inputs = [
         ColSpec("string" if name in described["categories"] else "double", name) for name in described["features"]
     ]
-    logged = client.create_logged_model(run.info.experiment_id, "model", source_run_id=run.info.run_id)
+    allowed = re.sub(r"""[/:.%"']""", "_", run_name)[:250]  # MLflow refuses these in a model's name
+    logged = client.create_logged_model(run.info.experiment_id, allowed, source_run_id=run.info.run_id)
     with (
         tempfile.TemporaryDirectory() as scratch,
         warnings.catch_warnings(),
