@@ -16,8 +16,8 @@ def describe_sweep(summary: Summary, links: Links) -> str:
         who = "winner" if summary.verdict and summary.verdict.outcome == "better" else "best challenger"
         places.insert(1, f"[Open the {who}]({links.run(summary.winner.mlflow_run_id)})")
     return _paragraphs(
+        " · ".join(places),  # first: the UI folds a description, and its lower lines take no clicks
         f"**{wording.prose(summary.decision.text if summary.decision else summary.headline)}**",
-        " · ".join(places),
         f"{wording.prose(wording.evidence(summary) or '')} {_deciding(summary)}".strip(),
         "\n".join(f"- {wording.prose(caution)}" for caution in summary.cautions),
     )
@@ -26,7 +26,7 @@ def describe_sweep(summary: Summary, links: Links) -> str:
 def describe_run(summary: Summary, run: RunSummary, links: Links) -> str:
     flags = [flag for flag in summary.flags if run.name in flag.runs]
     return _paragraphs(
-        f"{_standing(summary, run)} [See the decision]({links.run(links.parent)})",
+        f"[See the decision]({links.run(links.parent)}) · {_standing(summary, run)}",
         "\n".join(
             f"- `{flag.code}` ({flag.severity}): {wording.prose(f'{flag.message} {flag.action}')}" for flag in flags
         ),
