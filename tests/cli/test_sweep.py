@@ -96,6 +96,8 @@ def test_mlflow_has_a_parent_children_and_the_report(inside):
     assert len(client.get_metric_history(child.info.run_id, "valid_loss")) == 20
     assert child.inputs.dataset_inputs[0].dataset.digest == inside["data"]["fingerprint"]
     assert (parent.data.tags["verdict"], parent.info.status) == ("better", "FINISHED")
+    assert parent.data.tags["action"] == "ship" and parent.data.tags["metric"] == min(child.data.metrics)
+    assert child.data.metrics[parent.data.tags["metric"]] == mse["metrics"]["ndcg@10"]
     assert "report.md" in [artifact.path for artifact in client.list_artifacts(parent.info.run_id)]
 
 

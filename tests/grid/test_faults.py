@@ -200,6 +200,10 @@ def test_a_dead_mlflow_server_costs_nothing_and_report_catches_up(here, monkeypa
         assert command("report", "s") == command("report", "s") == 0
         assert len(tracker.search_runs([tracker.get_experiment_by_name("ltr-harness").experiment_id])) == 3
         assert "report.md" in [artifact.path for artifact in tracker.list_artifacts(summary_of("s")["mlflow_run_id"])]
+        winner = summary_of("s")["runs"][1]
+        model = tracker.get_logged_model(summary_of("s")["model"]["mlflow_uri"].removeprefix("models:/"))
+        assert (model.name, model.params["ranker"]) == (winner["name"].replace("/", "_"), "lightgbm")
+        assert {each.key: each.value for each in model.metrics}["0_deciding_metric"] == winner["metrics"]["ndcg@10"]
 
         with behind_a_login(port, "me:a/hunter2@#?") as gate:
             uri = f"http://me:a/hunter2@#?@127.0.0.1:{gate}"

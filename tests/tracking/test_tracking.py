@@ -1,6 +1,7 @@
 """MLflow shows the current review, from wherever the project is, and holds nothing else of the user's."""
 
 import math
+import os
 import shutil
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from harness.studies.study import Study
 from harness.studies.workspace import Workspace
 from harness.tracking.location import ui_command
 from harness.tracking.store import connect
+from harness.tracking.timing import Span, sweep_span
 
 SWEEP = ("hydra/launcher=basic", "name=s", "data.path=data.csv", "split.folds=3", *QUICK, "objective=mse,ranknet")
 NOTE = "mlflow.note.content"
@@ -118,19 +120,55 @@ def test_a_run_that_left_the_study_is_no_winner(tracker):
     assert command("report", "s") == 0
     assert_offers_the_winner(tracker)
     assert math.isnan(tracker.get_run(old["mlflow_run_id"]).data.metrics["difference"])
+    left = tracker.get_run(old["mlflow_run_id"]).data
+    assert math.isnan(left.metrics["0_deciding_metric"]) and "verdict" not in left.tags and "left" in left.tags[NOTE]
     for seed in (1, 0):  # another study takes the name, and then the first is back
         assert command(*SWEEP, f"split.seed={seed}") == 0
         assert_offers_the_winner(tracker)
 
 
-@pytest.mark.parametrize("released", [False, True])
-def test_notes_in_the_description_outlive_a_review(tracker, released):
-    parent, old = summary_of("s")["mlflow_run_id"], summary_of("s")["headline"]
-    tracker.set_tag(parent, NOTE, f"Before.\n{old}\nAfter.")
-    if released:
-        tracker.delete_tag(parent, "harness.headline")
-    assert command("report", "s", f"baseline={summary_of('s')['verdict']['winner']}") == 0
-    assert (
-        shown(tracker).tags[NOTE] == f"Before.\n{summary_of('s')['headline']}\nAfter."
-        and summary_of("s")["headline"] != old
-    )
+def test_notes_in_a_description_outlive_a_review(tracker):
+    old = summary_of("s")["verdict"]["winner"]
+    for name, run in ((None, summary_of("s")), (old, runs_of("s")[old])):
+        first, _, rest = shown(tracker, name).tags[NOTE].partition("\n")
+        tracker.set_tag(run["mlflow_run_id"], NOTE, f"Before.\n{first}\nAmid.\n{rest}\nAfter.")
+    stale = summary_of("s")["decision"]["text"]
+    assert stale in shown(tracker).tags[NOTE] and stale in shown(tracker, old).tags[NOTE]
+    assert command("report", "s", f"baseline={old}") == 0
+    for note in (shown(tracker).tags[NOTE], shown(tracker, old).tags[NOTE]):
+        assert note.startswith("Before.\n") and note.endswith("\nAfter.") and "\nAmid.\n" in note and stale not in note
+    assert summary_of("s")["decision"]["text"] in shown(tracker).tags[NOTE]
+
+
+@pytest.mark.parametrize("tagged", [False, True])
+def test_a_review_mends_what_a_release_logged(tracker, tagged):
+    parent, child = summary_of("s")["mlflow_run_id"], runs_of("s")["mse"]["mlflow_run_id"]
+    headline, description = summary_of("s")["headline"], shown(tracker).tags[NOTE]
+    tracker.delete_tag(parent, "harness.lines")
+    tracker.set_tag(parent, NOTE, f"Before.\n{headline}\nAfter.")
+    if tagged:
+        tracker.set_tag(parent, "harness.headline", headline)
+    for key, value in {"error": "", "my label": "", "harness.logged": "0:released"}.items():
+        tracker.set_tag(child, key, value)
+    assert command("report", "s") == 0
+    assert shown(tracker).tags[NOTE] == f"Before.\n{description}\nAfter."
+    tags = [tag for name in (None, *runs_of("s")) for tag in shown(tracker, name).tags.items()]
+    assert [key for key, value in tags if not value] == ["my label"]
+
+
+def test_durations_are_the_trainings_and_a_review_keeps_them(tracker):
+    def times():
+        infos = [tracker.get_run(run["mlflow_run_id"]).info for run in (summary_of("s"), *runs_of("s").values())]
+        return [(info.start_time, info.end_time) for info in infos]
+
+    (start, end), *children = before = times()
+    seconds = [run["seconds"] for run in runs_of("s").values()]
+    assert [last - first for first, last in children] == [round(each * 1000) for each in seconds]
+    assert start == min(children)[0] and end - start == pytest.approx(1000 * sum(seconds), abs=20)
+    for run in runs_of("s").values():
+        os.utime(run["scores"])  # as a plain copy does
+    assert command("report", "s", "eval.metric=map") == 0 and times() == before
+
+
+def test_a_sweep_lasts_while_any_run_trains():
+    assert sweep_span([Span(100, 5), Span(10, 4), Span(11, 1), Span(12, 4)]) == Span(10, 11)
