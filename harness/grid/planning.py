@@ -7,7 +7,7 @@ from typing import Any
 from harness.config import Config, flatten, plain
 from harness.data.ranking_data import RankingData
 from harness.errors import ConfigError, UnsupportedError
-from harness.records.study import Request
+from harness.records.study import AskedCell
 from harness.review.naming import choices_of
 from harness.training.cell import Cell, resolve
 
@@ -15,7 +15,7 @@ from harness.training.cell import Cell, resolve
 @dataclass(frozen=True)
 class Grid:
     cells: list[Cell]
-    requests: list[Request]  # one for each configuration that was asked for
+    requests: list[AskedCell]  # one for each configuration that was asked for
 
 
 def plan_grid(configs: Sequence[Config], labels: Sequence[str], data: RankingData) -> Grid:
@@ -26,9 +26,9 @@ def plan_grid(configs: Sequence[Config], labels: Sequence[str], data: RankingDat
         try:
             cell = resolve(config, data)
         except UnsupportedError as reason:
-            requests.append(Request(choices_of(config), None, label, skipped=str(reason)))
+            requests.append(AskedCell(choices_of(config), None, label, skipped=str(reason)))
         else:
-            requests.append(Request(choices_of(config), cells.setdefault(cell.id, cell).id, label))
+            requests.append(AskedCell(choices_of(config), cells.setdefault(cell.id, cell).id, label))
     return Grid(list(cells.values()), requests)
 
 

@@ -12,7 +12,7 @@ from harness.arrays import Array
 from harness.errors import DataError
 from harness.jit import vector_kernel
 from harness.objectives.lists import Lists
-from harness.objectives.loss import Loss, Policies, Prepared, Wanted
+from harness.objectives.loss import Loss, Policies, Prepared, Request
 from harness.objectives.unjudged import TrainingRows
 
 BLOCK_ROWS = 32_768  # small enough to stay in the processor's cache
@@ -46,9 +46,9 @@ class Bound:
         return float(self.query_losses(scores, round).sum())
 
     def query_losses(self, scores: ArrayLike, round: int = 0) -> Array:
-        values, wanted = self.take(scores), Wanted(round, loss=True)
+        values, request = self.take(scores), Request(round, loss=True)
         losses = np.zeros(len(self.rows.kept_queries))
-        parts = self._each(values, lambda block, own: block.prepared.evaluate(own, wanted).losses * block.query_scale)
+        parts = self._each(values, lambda block, own: block.prepared.evaluate(own, request).losses * block.query_scale)
         losses[self.rows.kept_queries] = np.concatenate([np.empty(0), *parts])
         return losses
 
@@ -57,11 +57,11 @@ class Bound:
 
         `round` seeds sampled pairs and noise. `damped` adds LightGBM's damping to the metric-weighted losses.
         """
-        values, wanted = self.take(scores), Wanted(round, damped=damped)
+        values, request = self.take(scores), Request(round, damped=damped)
         gradient, hessian = np.empty_like(values), np.empty_like(values)
 
         def fill(block: Block, own: Array) -> None:
-            terms = block.prepared.evaluate(own, wanted)
+            terms = block.prepared.evaluate(own, request)
             for whole, part in ((gradient, terms.gradient), (hessian, terms.hessian)):
                 whole[block.rows] = part if block.row_scale is None else part * block.row_scale
 

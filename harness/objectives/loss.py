@@ -25,14 +25,14 @@ class Policies:
     gain: Gain | None
 
 
-class Wanted(NamedTuple):
+class Request(NamedTuple):
     round: int = 0  # seeds whatever is drawn afresh each round
     loss: bool = False  # the loss is wanted, and the derivatives are not
     damped: bool = False  # apply the damping of the metric-weighted losses
 
 
 class Terms(NamedTuple):
-    """A kernel fills either the losses or the derivatives, as wanted."""
+    """A kernel fills either the losses or the derivatives, as requested."""
 
     losses: Array  # by query
     gradient: Array
@@ -47,7 +47,7 @@ class Terms(NamedTuple):
 class Prepared(NamedTuple):
     """A loss made ready for one block of lists and one precision."""
 
-    evaluate: Callable[[Array, Wanted], Terms]
+    evaluate: Callable[[Array, Request], Terms]
     sizes: Array | None = None  # what `weighting=query` divides each query by
     pair_mass: Callable[[Array, Array], Array] | None = None  # (scores, row mask) -> Σ|pair gradient| by query
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from harness.arrays import Array, descending, reseed
 from harness.objectives.lists import Levels, Lists, pairs_within
-from harness.objectives.loss import Loss, Policies, Prepared, Terms, Wanted
+from harness.objectives.loss import Loss, Policies, Prepared, Request, Terms
 from harness.objectives.pair_driver import WEIGHT, compile_driver
 from harness.objectives.samplers import SAMPLERS, Candidates, Draw
 
@@ -67,10 +67,10 @@ class PairLoss(Loss):
         settings = dtype(self.setting), dtype(swaps.reach if swaps else 0)
         places, kind = np.arange(len(lists.labels)), type(self)
 
-        def evaluate(scores: Array, wanted: Wanted, by_row: Array = by_row) -> Terms:
-            drive = compile_driver(kind.term, kind.tied_term, kind.weigh, soft, wanted.loss)
-            terms, keys = Terms.zeros(lists, dtype), reseed(lists.query_keys, wanted.round)
-            rankings = self.ranking_scores(scores, lists, wanted.round)
+        def evaluate(scores: Array, request: Request, by_row: Array = by_row) -> Terms:
+            drive = compile_driver(kind.term, kind.tied_term, kind.weigh, soft, request.loss)
+            terms, keys = Terms.zeros(lists, dtype), reseed(lists.query_keys, request.round)
+            rankings = self.ranking_scores(scores, lists, request.round)
             for ranking in rankings:
                 ranked = cache(partial(descending, ranking, lists.offsets))
                 order, spans = sampler.draw(ranked, keys)
@@ -78,14 +78,14 @@ class PairLoss(Loss):
                 if swaps:
                     ranks, by_rank = np.empty_like(places), swaps.by_rank(ranked())
                     ranks[ranked()] = places
-                damped = wanted.damped and self.damps()
+                damped = request.damped and self.damps()
                 drive(scores, by_row, by_rank, ranks, order, lists.offsets, *spans, *settings, damped, *terms)
             return terms if len(rankings) == 1 else Terms(*(part / len(rankings) for part in terms))
 
         def pair_mass(scores: Array, rows: Array) -> Array:
             masked = by_row.copy()
             masked[WEIGHT] *= rows
-            return evaluate(scores, Wanted(), masked).losses
+            return evaluate(scores, Request(), masked).losses
 
         sizes = swaps.sizes if swaps else _pair_weight(lists, levels, soft) * sampler.kept
         return Prepared(evaluate, sizes, pair_mass)

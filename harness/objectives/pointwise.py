@@ -11,7 +11,7 @@ from harness.config import Positive
 from harness.errors import UnsupportedError
 from harness.jit import vector_kernel
 from harness.objectives.lists import Lists
-from harness.objectives.loss import Loss, Meaning, Policies, Prepared, Terms, Wanted
+from harness.objectives.loss import Loss, Meaning, Policies, Prepared, Request, Terms
 from harness.objectives.vector_math import ONE, TWO, ZERO, sigmoid, softplus
 
 _MAX_THRESHOLDS = 16
@@ -26,10 +26,10 @@ class PointLoss(Loss):
     def _prepared(lists: Lists, dtype: Any, kernel: Any, targets: Array, *constants: Array) -> Prepared:
         arrays = [values.astype(dtype) for values in (targets, lists.weights, *constants)]
 
-        def evaluate(scores: Array, wanted: Wanted) -> Terms:
+        def evaluate(scores: Array, request: Request) -> Terms:
             losses, gradient, hessian = np.zeros((3, len(scores)), dtype)
             kernel(scores, *arrays, losses, gradient, hessian)
-            return Terms(lists.total(losses) if wanted.loss else losses[:0], gradient, hessian)
+            return Terms(lists.total(losses) if request.loss else losses[:0], gradient, hessian)
 
         return Prepared(evaluate, lists.total(lists.weights))
 

@@ -10,7 +10,7 @@ from harness.config import Positive
 from harness.jit import vector_kernel
 from harness.metrics.grades import gains, ideal_dcg
 from harness.objectives.lists import Lists
-from harness.objectives.loss import Loss, Policies, Prepared, Terms, Wanted
+from harness.objectives.loss import Loss, Policies, Prepared, Request, Terms
 from harness.objectives.metric_weighted import LambdaRank
 from harness.objectives.vector_math import ONE, TWO
 
@@ -38,7 +38,7 @@ class RankSquaredError(Loss, name="rankmse"):
         targets = (gain / lists.spread(np.sqrt(np.where(ideal > 0, ideal, 1)))).astype(dtype)
         weights = lists.weights.astype(dtype)
 
-        def evaluate(scores: Array, wanted: Wanted) -> Terms:
+        def evaluate(scores: Array, request: Request) -> Terms:
             terms = Terms.zeros(lists, dtype)
             _centred_squares(scores, targets, weights, lists.offsets, *terms)
             return terms
@@ -65,8 +65,8 @@ class Blend(LambdaRank, name="blend"):
         weight = self.squares / lists.total(lists.weights)
         by_row, stretch = lists.spread(weight).astype(dtype), dtype(_STRETCH / self.sigma)
 
-        def evaluate(scores: Array, wanted: Wanted) -> Terms:
-            top, whole = pairs.evaluate(scores, wanted), squares.evaluate(scores / stretch, wanted)
+        def evaluate(scores: Array, request: Request) -> Terms:
+            top, whole = pairs.evaluate(scores, request), squares.evaluate(scores / stretch, request)
             return Terms(
                 top.losses + weight * _STRETCH**2 * whole.losses,
                 top.gradient + by_row * dtype(_STRETCH * self.sigma) * whole.gradient,

@@ -10,7 +10,7 @@ from harness.arrays import Array
 from harness.config import Positive
 from harness.jit import inline, vector_kernel
 from harness.objectives.lists import Lists
-from harness.objectives.loss import Loss, Policies, Prepared, Terms, Wanted
+from harness.objectives.loss import Loss, Policies, Prepared, Request, Terms
 from harness.objectives.metric_weighted import normalised_gains
 from harness.objectives.vector_math import ONE, sigmoid
 
@@ -28,10 +28,10 @@ class SmoothNdcg(Loss):
         weights, (linear, cubic, noisy) = lists.weights.astype(dtype), map(dtype, shape)
         has_gain = lists.total(gain) > 0
 
-        def evaluate(scores: Array, wanted: Wanted) -> Terms:
+        def evaluate(scores: Array, request: Request) -> Terms:
             terms = Terms.zeros(lists, dtype)
             terms.losses[:] = has_gain
-            _smooth_ndcg(scores, gain, weights, lists.offsets, linear, cubic, noisy, wanted.loss, *terms)
+            _smooth_ndcg(scores, gain, weights, lists.offsets, linear, cubic, noisy, request.loss, *terms)
             return terms
 
         return Prepared(evaluate)

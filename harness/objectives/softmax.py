@@ -12,7 +12,7 @@ from harness.config import Positive
 from harness.jit import inline, kernel, vector_kernel
 from harness.metrics.grades import gains
 from harness.objectives.lists import Levels, Lists
-from harness.objectives.loss import Loss, Policies, Prepared, Terms, Wanted
+from harness.objectives.loss import Loss, Policies, Prepared, Request, Terms
 from harness.objectives.vector_math import ONE, exp
 
 
@@ -28,9 +28,9 @@ class SoftmaxLoss(Loss):
     def _against_all(self, lists: Lists, dtype: Any, targets: Callable[[int], Array]) -> Prepared:
         weights, sharpness = lists.weights.astype(dtype), dtype(1 / self.temperature)
 
-        def evaluate(scores: Array, wanted: Wanted) -> Terms:
+        def evaluate(scores: Array, request: Request) -> Terms:
             terms = Terms.zeros(lists, dtype)
-            _whole_list(scores, targets(wanted.round), weights, lists.offsets, sharpness, *terms)
+            _whole_list(scores, targets(request.round), weights, lists.offsets, sharpness, *terms)
             return terms
 
         return Prepared(evaluate)
@@ -41,9 +41,9 @@ class SoftmaxLoss(Loss):
         levels = Levels.of(lists, lists.labels, break_ties=policies.ties == "random")
         layout = (levels.order, levels.starts, levels.ends, lists.offsets, policies.ties == "soft")
 
-        def evaluate(scores: Array, wanted: Wanted) -> Terms:
+        def evaluate(scores: Array, request: Request) -> Terms:
             terms = Terms.zeros(lists, dtype)
-            mass = targets(wanted.round) * lists.weights
+            mass = targets(request.round) * lists.weights
             _by_level(scores, mass, lists.weights, *layout, 1 / self.temperature, *terms)
             return terms
 

@@ -14,7 +14,7 @@ FORMAT = 1
 
 
 @dataclass(frozen=True)
-class Request:
+class AskedCell:
     """One cell as it was asked for. Equivalent ones name the same run."""
 
     choices: dict[str, str]
@@ -32,7 +32,7 @@ class History:
 
     name: str = "comparison"
     commands: list[str] = field(default_factory=list)
-    requests: list[Request] = field(default_factory=list)
+    requests: list[AskedCell] = field(default_factory=list)
     before_judgments: EarlierReview | None = None
     from_frame: bool = False  # the data was a DataFrame, so there is no file to read again
 

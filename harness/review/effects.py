@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from harness.comparison.evaluator import Evaluator, Pair
-from harness.records.study import Request
+from harness.records.study import AskedCell
 from harness.records.summary import Effect
 
 Context = tuple[str | None, ...]  # a cell's values on the other axes
 
 
-def axis_effects(evaluator: Evaluator, requests: Sequence[Request], axes: Sequence[str]) -> tuple[Effect, ...]:
+def axis_effects(evaluator: Evaluator, requests: Sequence[AskedCell], axes: Sequence[str]) -> tuple[Effect, ...]:
     """Each value of an axis against its first, averaged over the cells that differ in nothing else."""
     effects: list[tuple[Effect, list[Pair]]] = []
     for axis in (axis for axis in axes if axis != "seed"):
@@ -30,7 +30,7 @@ def axis_effects(evaluator: Evaluator, requests: Sequence[Request], axes: Sequen
 
 
 def cells_by_value(
-    evaluator: Evaluator, requests: Sequence[Request], axis: str, axes: Sequence[str]
+    evaluator: Evaluator, requests: Sequence[AskedCell], axis: str, axes: Sequence[str]
 ) -> dict[str, dict[Context, str]]:
     """For each value of the axis, the configuration that has it in each context."""
     honest = {

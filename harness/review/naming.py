@@ -7,7 +7,7 @@ from typing import Any
 from harness.config import AXES, Config, flatten, plain
 from harness.errors import ConfigError, suggest
 from harness.records.run import RunName, RunRecord
-from harness.records.study import Request
+from harness.records.study import AskedCell
 
 _BARE = ("ranker", "objective")  # their values speak for themselves
 _POLICIES = ("ties", "unjudged", "pairs")  # their values are all distinct, so a long name can drop their keys
@@ -29,13 +29,13 @@ def choices_of(config: Config) -> dict[str, str]:
     return {key: spell(value) for key, value in chosen.items() if value is not None or key == "ranker.patience"}
 
 
-def swept_axes(requests: Sequence[Request]) -> list[str]:
+def swept_axes(requests: Sequence[AskedCell]) -> list[str]:
     keys = dict.fromkeys(key for request in requests for key in request.choices)
     swept = [key for key in keys if len({request.choices.get(key) for request in requests}) > 1]
     return sorted(swept, key=lambda key: next(place for place, axis in enumerate(AXES) if key.startswith(axis)))
 
 
-def not_applicable(requests: Sequence[Request], records: Sequence[RunRecord], axes: Sequence[str]) -> tuple[str, ...]:
+def not_applicable(requests: Sequence[AskedCell], records: Sequence[RunRecord], axes: Sequence[str]) -> tuple[str, ...]:
     """The settings that were swept or set, and that some run has no use for."""
     usual, used = choices_of(Config()), {record.id: record.settings for record in records}
     unused = []

@@ -4,14 +4,14 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from harness.comparison.contest import Contest
-from harness.records.study import Request
+from harness.records.study import AskedCell
 from harness.records.summary import Outcome, Recommendation
 from harness.review.effects import cells_by_value
 from harness.review.naming import spell
 
 
 def recommend(
-    contest: Contest, winner: str, requests: Sequence[Request], axes: Sequence[str]
+    contest: Contest, winner: str, requests: Sequence[AskedCell], axes: Sequence[str]
 ) -> tuple[Recommendation, ...]:
     recommendations = []
     for axis in (axis for axis in axes if axis != "seed"):

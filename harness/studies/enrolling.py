@@ -10,12 +10,12 @@ from harness.data.hashing import pair_keys
 from harness.data.ranking_data import RankingData
 from harness.errors import ConfigError
 from harness.records.run import RunRecord
-from harness.records.study import Request, StudyRecord
+from harness.records.study import AskedCell, StudyRecord
 from harness.studies.study import Invocation, Study
 from harness.training.cell import resolve
 
 
-def enrol(invocation: Invocation, config: Config, key: str, data: RankingData, requests: Sequence[Request]) -> Study:
+def enrol(invocation: Invocation, config: Config, key: str, data: RankingData, requests: Sequence[AskedCell]) -> Study:
     """Add to the study of this name and key."""
     study = _resume(invocation, key, data)
     every = [*still_standing(study, invocation, config, data), *requests]
@@ -25,7 +25,7 @@ def enrol(invocation: Invocation, config: Config, key: str, data: RankingData, r
     return study
 
 
-def still_standing(study: Study, invocation: Invocation, config: Config, data: RankingData) -> list[Request]:
+def still_standing(study: Study, invocation: Invocation, config: Config, data: RankingData) -> list[AskedCell]:
     """Forget what an earlier command skipped or failed at, trained on a leak, or trained with a loss since edited."""
     if study.record.invocation == invocation.id:
         return study.record.requests

@@ -8,7 +8,7 @@ import pytest
 from support import command, configure, scored, table, with_incumbent
 
 import harness
-from harness.records.study import History, Request
+from harness.records.study import AskedCell, History
 from harness.report import figures, leaderboard, tables
 from harness.report.writing import markdown
 from harness.review.gate import GATES, failing
@@ -109,7 +109,7 @@ def test_each_axis_gets_the_winners_value_and_how_the_others_fare():
         for ties in ("skip", "soft"):
             keys = {"ranker": "linear", "objective": "mse", "ties": ties, "data": {"features": features.split("+")}}
             runs.append(scored(data, None, keys))
-            requests.append(Request({"ties": ties, "data.features": features}, runs[-1].record.id))
+            requests.append(AskedCell({"ties": ties, "data.features": features}, runs[-1].record.id))
     runs = [scored(data, "incumbent", data.column("incumbent")), runs[0], runs[2]]
     summary = review(data, runs, configure(), history=History(requests=requests))
     assert [(each.axis, each.value, each.worse) for each in summary.recommendations] == [
