@@ -32,7 +32,7 @@ def test_no_run_is_better_that_the_judged_documents_alone_show_to_be_worse(monke
     scores = np.where(np.isnan(data.labels), feature(data, "a") + 0.7 * feature(data, "b"), -9 - data.labels)
     contest = contest_of(data, other=scores)
     assert contest.evaluator.compare("other", "incumbent", "condensed").high < 0
-    clear_lead = replace(contest.against_baseline["other"], mean=0.2, low=0.1, high=0.3, p_value=0.001)
+    clear_lead = replace(contest.evaluator.compare("other", "incumbent"), mean=0.2, low=0.1, high=0.3, p_value=0.001)
     monkeypatch.setattr(Contest, "against_baseline", {"other": clear_lead})
     assert contest.outcome("other") == ("cannot_tell", "unjudged")
     assert contest_of(data, other=feature(data, "a") + 0.7 * feature(data, "b")).outcome("other") == ("better", None)
