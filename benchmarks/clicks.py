@@ -32,6 +32,7 @@ WEAK, STRONG = 0.5, 1.5
 FIXED, VARYING = 0, 2
 QUICK = {"rounds": 40, "learning_rate": 0.2, "patience": None}
 LARGE = 0.05
+FIRST_SEED = 1000  # the method was developed on lower ones
 
 
 def true_ndcg(data, labels, rows, scores):
@@ -76,7 +77,10 @@ def is_flagged(scenario):
 def verdicts():
     kinds = [*product((WEAK, STRONG), (FIXED, VARYING), ["model"], [40]), (1, VARYING, "model", 4)]
     kinds += [*product([WEAK], (FIXED, VARYING), ["cascade"], [40]), *product([1], (FIXED, VARYING), ["trust"], [40])]
-    cases = [(Scenario(name, *kind, seed),) for seed, (name, kind, _) in enumerate(product(SETS, kinds, range(2)))]
+    cases = [
+        (Scenario(name, *kind, seed),)
+        for seed, (name, kind, _) in enumerate(product(SETS, kinds, range(2)), FIRST_SEED)
+    ]
     table = pd.concat(in_parallel(verdicts_on, cases), ignore_index=True)
     outcome, true = table["outcome"], table["true"]
     table["decisive"], table["large"] = outcome != "cannot_tell", true.abs() > LARGE
@@ -116,7 +120,7 @@ def flag():
     for title, each in kinds.items():
         logs = product(SETS, each, (4, 40), range(2))
         raised = in_parallel(
-            is_flagged, [(Scenario(name, *kind, n, seed),) for seed, (name, kind, n, _) in enumerate(logs)]
+            is_flagged, [(Scenario(name, *kind, n, seed),) for seed, (name, kind, n, _) in enumerate(logs, FIRST_SEED)]
         )
         rows.append([title, f"{sum(raised)} of {len(raised)}"])
     show(["Logs", "`position_bias` raised"], rows)
@@ -146,22 +150,33 @@ def training_on(scenario):
     labels, start = true_labels(scenario, data), time.process_time()
     run = run_cell(config, new_record(resolve(config, data), data), data, 1)
     seconds = time.process_time() - start
-    theirs, their_seconds = lightgbm_with_positions(scenario, data, split_queries(data, config.split).folds)
+    folds = split_queries(data, config.split).folds
+    theirs, their_seconds = lightgbm_with_positions(scenario, data, folds)
+    small_trees, _ = lightgbm_with_positions(scenario, data, folds, num_leaves=8)
     figures = [
         true_ndcg(data, labels, run.rows, scores)
-        for scores in (incumbent_scores(data)[run.rows], theirs[run.rows], run.scores)
+        for scores in (incumbent_scores(data)[run.rows], theirs[run.rows], small_trees[run.rows], run.scores)
     ]
     return [scenario.name, *figures, their_seconds, seconds]
 
 
 def training():
     kinds = [*product((WEAK, STRONG), (FIXED, VARYING), ["model"]), (WEAK, VARYING, "cascade"), (1, VARYING, "trust")]
-    cases = [(Scenario(name, *kind, seed=100 + seed),) for seed, (name, kind) in enumerate(product(SETS, kinds))]
+    cases = [(Scenario(name, *kind, seed=seed),) for seed, (name, kind) in enumerate(product(SETS, kinds), FIRST_SEED)]
     table = pd.DataFrame(in_parallel(training_on, cases)).groupby(0, sort=False).mean()
     show(
-        ["Set", "The logging ranker", "LightGBM with `position=`", "The default", "Seconds: LightGBM", "Ours", "Ratio"],
         [
-            [name, *row[:3], f"{row[3]:.1f}", f"{row[4]:.1f}", f"{row[3] / row[4]:.1f}x"]
+            "Set",
+            "The logging ranker",
+            "LightGBM with `position=`",
+            "With 8 leaves",
+            "The default",
+            "Seconds: LightGBM",
+            "Ours",
+            "Ratio",
+        ],
+        [
+            [name, *row[:4], f"{row[4]:.1f}", f"{row[5]:.1f}", f"{row[4] / row[5]:.1f}x"]
             for name, row in zip(table.index, table.values, strict=True)
         ],
     )

@@ -84,7 +84,7 @@ def __getattr__(name: str) -> Any:
 def load(path: str | PathLike[str] | pd.DataFrame | None = None, **keys: Any) -> RankingData:
     """Read a file, glob, folder or DataFrame; with none, the built-in collection.
 
-    `keys` are the `data.*` keys: `load("clicks.csv", columns={"label": "clicks"}, incumbent="bm25")`.
+    `keys` are the `data.*` keys: `load("searches.csv", columns={"label": "stars"}, incumbent="bm25")`.
     """
     import os
 

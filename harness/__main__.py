@@ -2,7 +2,7 @@
 
   python -m harness [KEY=VALUE ...]        one run; with no data.path, on the built-in collection
   python -m harness -m KEY=A,B ...         a sweep: one report, one MLflow parent run
-  python -m harness +experiment=NAME       a saved sweep: tour, objectives, ties, unjudged, pairs
+  python -m harness +experiment=NAME       a saved sweep: tour, objectives, ties, unjudged, pairs, clicks
   python -m harness check [KEY=VALUE ...]  say what was understood of the data, and train nothing
   python -m harness evaluate QRELS RUN... [KEY=VALUE ...]   the same review for existing TREC runs
   python -m harness report NAME [judgments=FILE]            rebuild a review, with new judgments
@@ -12,7 +12,7 @@
   python -m harness ui [port=5000]                          MLflow's UI, on 127.0.0.1
 
 Common keys (`--cfg job` lists all):
-  data.path       a file, glob or folder: LETOR, CSV, TSV, Parquet or JSON Lines
+  data.path       a file, glob or folder: LETOR, CSV, TSV, Parquet or JSON Lines; judgments or a click log
   data.incumbent  the column, or LETOR feature number, that holds the production score
   name            names reports/<name>/; the same name resumes or widens a sweep
   ranker          lightgbm, xgboost, linear
@@ -21,6 +21,7 @@ Common keys (`--cfg job` lists all):
   ties            auto, skip, soft, random
   unjudged        auto, negative, exclude, downweight, impute, cautious
   pairs           auto, all, per_doc, per_query, top_k, hard
+  debias          auto, ips, none: whether clicks are corrected for position
   eval.metric     the metric that decides; ndcg@10 by default
   fail_on         [worse], [may_be_worse], [not_better], or flags
 

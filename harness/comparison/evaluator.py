@@ -153,8 +153,7 @@ class Evaluator:
     ) -> list[Difference]:
         """Each is the mean difference over its pairs. The intervals hold for all of them at once."""
         contrasts = [np.mean([self._weights[a] - self._weights[b] for a, b in pairs], axis=0) for pairs in comparisons]
-        found = self._differences([self.measured(view)] if view else self._estimates, contrasts, queries)
-        return [difference.agreeing_with_test(self.config.eval.confidence) for difference in found]
+        return self._differences([self.measured(view)] if view else self._estimates, contrasts, queries)
 
     def average(self, values: Array, names: Sequence[str]) -> dict[str, Difference]:
         """Each configuration's mean of a statistic that has a row a query and a column a run."""
@@ -165,7 +164,8 @@ class Evaluator:
         self, measurements: Sequence[Measurement], contrasts: Sequence[Array], queries: Array | None
     ) -> list[Difference]:
         confidence, units = self.config.eval.confidence, self.collection.units
-        return differences(measurements, np.column_stack(contrasts), confidence, units, queries) if contrasts else []
+        found = differences(measurements, np.column_stack(contrasts), confidence, units, queries) if contrasts else []
+        return [difference.agreeing_with_test(confidence) for difference in found]
 
     @cached_property
     def _weights(self) -> dict[str, Array]:
@@ -298,9 +298,11 @@ class Evaluator:
         corners = [Assumption(odds, trust) for odds in (1 / overrating, _MAX_UNDERRATING) for trust in (1, _MIN_TRUST)]
         if not isinstance(self.model, ClickModel):
             return [AS_MODELLED, *corners]
-        corners = corners if self.has_unjudged else [AS_MODELLED]
-        tilted = [corner._replace(tilt=tilt) for corner in corners for tilt in self.model.curve.tilts]
-        return list(dict.fromkeys([AS_MODELLED, corners[0], *tilted]))
+        curve, corners = self.model.curve, corners if self.has_unjudged else [AS_MODELLED]
+        # The ends of a measured curve's interval are unlikely as it is, and are not compounded with the corners.
+        untilted = [AS_MODELLED] if curve.is_measured else corners
+        tilted = [assumption._replace(tilt=tilt) for assumption in untilted for tilt in curve.tilts]
+        return list(dict.fromkeys([AS_MODELLED, corners[0], *tilted, *(corners if curve.is_measured else ())]))
 
     @cached_property
     def _estimates(self) -> list[Measurement]:

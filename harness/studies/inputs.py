@@ -38,7 +38,8 @@ def check_output(out: Path, study: Study, also_read: Iterable[str] = ()) -> None
     ):
         raise ConfigError(f"out={out} is among the files that a sweep stores. Choose another file.")
     if out.exists():
-        own = [config.data.path, config.data.judgments, *study.record.inputs, *_named_in(study.record.commands)]
+        own = [config.data.path, config.data.judgments, config.data.clicks, *study.record.inputs]
+        own += _named_in(study.record.commands)
         sources = [*(located_input(study, source) for source in own if source), *also_read]
         if any(out.samefile(file) for source in sources for file in _files(source)):
             raise ConfigError(f"out={out} is an input of {study.name} or of this command. Choose another file.")

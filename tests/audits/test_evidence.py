@@ -20,6 +20,12 @@ def student(values):
     return tuple(stats.ttest_1samp(values, 0).confidence_interval())
 
 
+def test_a_surrogate_gap_needs_the_exact_test_too():
+    """Four losses in forty are outside Student's interval, but one set of signs in eight is as extreme."""
+    run = as_trained("new", scoring(hits(40)), trace={"at_best_loss": scoring(hits(0, 4, 36))})
+    assert finding("surrogate_gap", duels(40), at_one(), new=run).status == "clear"
+
+
 def in_order(queries, *orders):
     """Scores that repeat these lists of scores for so many queries each."""
     return np.repeat(orders, queries, axis=0).ravel().astype(float)

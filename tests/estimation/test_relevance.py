@@ -11,7 +11,7 @@ from scipy.special import expit, logit
 from support import contest_of, table
 
 from harness.config import Conventions
-from harness.estimation.mixed_logit import fit_mixed_logit
+from harness.estimation.mixed_model import fit_mixed_logit
 from harness.estimation.relevance import AS_MODELLED, Assumption, fit_relevance
 from harness.estimation.signals import Signals, from_features, from_ranks
 from harness.metrics.collection import Collection
@@ -20,6 +20,10 @@ from harness.metrics.collection import Collection
 def collection_of(frame):
     data = loaded(frame)
     return Collection.of(data, np.ones(len(data.query_ids), bool), Conventions())
+
+
+def signals_of(collection, features):
+    return from_features(collection, features, collection.grades.labels)
 
 
 def climbing(queries=30, docs=100, outside=0.0):
@@ -123,7 +127,7 @@ def test_a_querys_signals_follow_relevance_and_owe_nothing_to_its_own_labels():
     frame = pooled(table(30), 8, by="c").assign(incumbent=lambda rows: rows["c"])
     own = (frame["query"] == "q0").to_numpy()
     signals, changed = (
-        from_features(collection_of(version), ("a", "b"))
+        signals_of(collection_of(version), ("a", "b"))
         for version in (frame, frame.assign(label=frame["label"].mask(own, 3 - frame["label"])))
     )
     assert (signals.columns[own] == changed.columns[own]).all() and (signals.columns != changed.columns).any()
@@ -136,7 +140,7 @@ def test_a_querys_signals_follow_relevance_and_owe_nothing_to_its_own_labels():
 def test_signals_ignore_the_units_of_a_feature():
     frame = pooled(table(30), 8, by="c")
     usual, rescaled = (
-        from_features(collection_of(version), ("a", "b")).columns[:, 1]
+        signals_of(collection_of(version), ("a", "b")).columns[:, 1]
         for version in (frame, frame.assign(a=50 + 100 * frame["a"]))
     )
     assert usual == pytest.approx(rescaled, abs=1e-4)
@@ -195,4 +199,4 @@ def test_one_huge_count_does_not_carry_the_signals_away():
     frame = table(30)
     clicks = np.floor(np.exp(frame["a"])).mask(frame["a"] == frame["a"].min(), 1e6)
     collection = collection_of(frame.assign(label=clicks.where(frame.index != 1)))
-    assert (np.corrcoef(frame["a"], from_features(collection, ("a", "b")).columns.T)[0] > 0.8).all()
+    assert (np.corrcoef(frame["a"], signals_of(collection, ("a", "b")).columns.T)[0] > 0.8).all()

@@ -8,7 +8,7 @@ from scipy import stats
 from support import table
 
 import harness
-from harness.records.study import History, Request
+from harness.records.study import AskedCell, History
 from harness.records.summary import QueryCounts, Recommendation
 
 
@@ -18,7 +18,7 @@ def swept(cells):
     for (ranker, ties), by_query in cells.items():
         choices = {"ranker": ranker, "ties": ties}
         runs.append(as_trained(ranker + ties, scoring(by_query), settings=choices))
-        requests.append(Request(choices, runs[-1].record.id))
+        requests.append(AskedCell(choices, runs[-1].record.id))
     return reviewed(duels(60), runs, at_one(), History(requests=requests))
 
 
@@ -52,7 +52,7 @@ def test_an_effect_averages_matched_cells_and_a_recommendation_looks_only_beside
 )
 def test_values_that_name_one_run_have_no_effect(used, values, recommended):
     run = as_trained("new", scoring(hits(30)), settings={"ties": used})
-    history = History(requests=[Request({"ties": value}, run.record.id) for value in values])
+    history = History(requests=[AskedCell({"ties": value}, run.record.id) for value in values])
     summary = reviewed(duels(30), [as_given("old", scoring(hits(15, 15))), run], at_one(), history)
     assert summary.recommendations == (Recommendation(axis="ties", value=recommended),)
     assert [(each.matched, each.pairs, each.difference) for each in summary.effects] == [(1, 0, None)]
@@ -62,7 +62,7 @@ def test_values_that_name_one_run_have_no_effect(used, values, recommended):
 
 def test_a_withheld_verdict_recommends_nothing():
     runs = [as_trained(name, scoring(hits(count, 40 - count))) for name, count in (("linear", 30), ("trees", 40))]
-    history = History(requests=[Request({"ranker": run.record.settings["ranker"]}, run.record.id) for run in runs])
+    history = History(requests=[AskedCell({"ranker": run.record.settings["ranker"]}, run.record.id) for run in runs])
     for old, recommended in ((hits(20, 20), ["trees"]), (hits(0, 40), [])):
         summary = reviewed(duels(40), [as_given("incumbent", scoring(old), "baseline"), *runs], at_one(), history)
         assert [each.value for each in summary.recommendations] == recommended
@@ -75,7 +75,7 @@ def test_each_seed_has_its_own_figures_and_a_configuration_their_mean():
         )
         for seed, (count, valid) in enumerate([(24, 10), (28, 30), (38, 20)])
     ]
-    history = History(requests=[Request({"seed": str(seed)}, run.record.id) for seed, run in enumerate(runs)])
+    history = History(requests=[AskedCell({"seed": str(seed)}, run.record.id) for seed, run in enumerate(runs)])
     summary = reviewed(duels(40), [as_given("old", scoring(hits(20, 20))), *runs], at_one(), history)
     old, *seeds = summary.runs
     assert [run.metrics["precision@1"] for run in seeds] == pytest.approx([0.6, 0.7, 0.95])

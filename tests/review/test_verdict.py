@@ -154,7 +154,9 @@ def test_a_leak_withholds_the_verdict_if_it_reaches_the_baseline_or_every_challe
         summary = reviewed(frame, runs)
         verdict = summary.verdict
         assert (verdict.outcome, verdict.reason, verdict.winner) == ("cannot_tell", "leakage", winner)
-        assert summary.decision.action == "fix_data" and f"{culprit} learned from `boost`" in summary.decision.text
+        assert (
+            summary.decision.action == "fix_data" and f"{culprit} was in effect told the label" in summary.decision.text
+        )
         assert "could not win" not in summary.cautions[0]
     beside = reviewed(frame, [old, leaky, honest])
     assert (beside.verdict.winner, beside.decision.action) == ("honest", "ship")
