@@ -28,7 +28,7 @@ _SLOPE_PRIOR = 3.0  # the deviation of the exponent: as good as none
 _BEND_PRIOR = 0.5  # of its change from one knot to the next, which steadies positions that have few clicks
 _NORMAL_95 = 1.96
 _MAX_STEPS, _CONVERGED = 30, 1e-4
-_MAX_FEATURE_ROWS = 20_000
+_MAX_FEATURE_ROWS, _MAX_FEATURES = 20_000, 50
 _RIDGE = 30.0  # in clicks
 
 
@@ -159,10 +159,12 @@ def _exponent_by_features(data: RankingData, table: pd.DataFrame, features: tupl
     quantiles = (
         rankdata(np.nan_to_num(data.take(table["row"].to_numpy(), features), nan=-np.inf), axis=0) / len(table) - 0.5
     )
-    design = np.column_stack((-np.log(table["position"]), np.ones(len(table)), quantiles, quantiles**2))
     shown, clicks = table["impressions"].to_numpy(), table["clicks"].to_numpy()
-    penalty = np.diag(np.append([_SLOPE_PRIOR**-2, 0], np.full(2 * len(features), _RIDGE / 12)))
-    weights = np.append([0, np.log(clicks.sum() / shown.sum())], np.zeros(2 * len(features)))
+    relation = np.abs((clicks - shown * clicks.sum() / shown.sum()) @ quantiles)
+    quantiles = quantiles[:, np.argsort(-relation, kind="stable")[:_MAX_FEATURES]]
+    design = np.column_stack((-np.log(table["position"]), np.ones(len(table)), quantiles, quantiles**2))
+    penalty = np.diag(np.append([_SLOPE_PRIOR**-2, 0], np.full(2 * quantiles.shape[1], _RIDGE / 12)))
+    weights = np.append([0, np.log(clicks.sum() / shown.sum())], np.zeros(2 * quantiles.shape[1]))
     for _ in range(_MAX_STEPS):
         expected = shown * np.exp(design @ weights)
         step = np.linalg.solve(

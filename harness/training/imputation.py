@@ -35,9 +35,10 @@ def _expected_grades(judged: Part, features: tuple[str, ...]) -> Array:
     from harness.rankers.lightgbm import regress  # slow to load, and not needed where every row is judged
 
     data, rows = judged.data, judged.rows[:: len(judged.rows) // _MAX_ROWS + 1]
+    rounds, rate, bins = (30, 0.2, 63) if data.clicks else (100, 0.06, 255)  # click labels come smoothed already
     model = regress(
-        data.take(rows, features), data.labels[rows], 100, num_leaves=8, learning_rate=0.06, extra_trees=True,
-        feature_fraction=0.5, categorical=judged.feature_rows(features).categorical,
+        data.take(rows, features), data.labels[rows], rounds, num_leaves=8, learning_rate=rate, max_bin=bins,
+        extra_trees=True, feature_fraction=0.5, categorical=judged.feature_rows(features).categorical,
     )  # fmt: skip
     grades, unjudged = np.zeros(len(data)), np.flatnonzero(np.isnan(data.labels))
     for block in np.array_split(unjudged, len(unjudged) // _MAX_ROWS + 1):
