@@ -63,9 +63,8 @@ def read_log(
     batches: Iterator[Batch], names: Sequence[str], config: DataConfig, has_judgments: bool
 ) -> ClickLog | None:
     """None if the table is no log. Judged rows that merely note a position and a click are none."""
-    if not (columns := log_columns(names, config)):
+    if not (columns := log_columns(names, config)) or not (first := next(batches, None)):
         return None
-    first = next(batches)
     frame, source = first[0], first[1]["file"].iloc[0]
     if config.columns.label and find(config.columns.label[0], [columns["click"]]):
         config = replace(config, columns=replace(config.columns, label=None))

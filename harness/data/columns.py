@@ -30,7 +30,7 @@ SPELLINGS = {
     ],
 }
 LOG_ROLES = ("click", "position", "session", "impressions", "randomised", "propensity")  # see click_log.py
-_DECORATED_NUMBER = "[-+($€£ ]*[0-9][0-9,.' \xa0\u202f]*[%€)]?"
+_DECORATED_NUMBER = "[-+($€£ ]*[0-9][0-9,.' \xa0\u202f]*[%€)-]?"
 
 
 def simplify(name: str) -> str:

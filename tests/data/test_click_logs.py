@@ -110,6 +110,12 @@ def test_a_bad_log_names_its_cause(frame, keys, message):
         harness.load(frame, **keys)
 
 
+def test_a_log_that_is_only_a_header_says_so(tmp_path):
+    (tmp_path / "log.csv").write_text("query,doc,position,clicked,bm25\n")
+    with pytest.raises(harness.HarnessError, match="no rows"):
+        harness.load(tmp_path / "log.csv")
+
+
 def test_a_rate_from_the_same_log_is_a_leak():
     frame = click_log(60)
     assert [leak.feature for leak in harness.load(frame).schema.leaks] == []
