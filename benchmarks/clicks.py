@@ -94,7 +94,7 @@ def verdicts():
 
     def cell(rows):
         called = (rows["decisive"] & ~rows["wrong"])[rows["large"]].mean()
-        return f"{rows['wrong'].sum()} of {rows['decisive'].sum()}; {called:.0%}"
+        return f"{rows['wrong'].sum()} of {rows['decisive'].sum()}; " + ("none" if pd.isna(called) else f"{called:.0%}")
 
     show(
         ["Users, order: wrong; called", *SETS, "all", "Raw clicks have the wrong sign"],
