@@ -22,6 +22,7 @@ class Scenario(NamedTuple):
     users: str = "model"  # or "cascade", who stop once satisfied, or "trust", who click the top whatever it is
     sessions: int = 40
     seed: int = 0
+    gives_propensities: bool = False
 
 
 @cache
@@ -75,7 +76,8 @@ def counted(scenario):
     """The log as counts by position, with the candidates that were never shown, and the logging ranker's scores."""
     counts = impressions(scenario).groupby(["row", "position"])["clicked"].agg(clicks="sum", impressions="size")
     candidates = public_set(scenario.name).to_frame().drop(columns="label").assign(incumbent=logging_scores(scenario))
-    return candidates.join(counts.reset_index("position"))
+    log = candidates.join(counts.reset_index("position"))
+    return log.assign(propensity=log["position"] ** -scenario.exponent) if scenario.gives_propensities else log
 
 
 def true_labels(scenario, data):

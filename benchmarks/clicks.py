@@ -81,14 +81,15 @@ def verdicts():
         (Scenario(name, *kind, seed),)
         for seed, (name, kind, _) in enumerate(product(SETS, kinds, range(2)), FIRST_SEED)
     ]
+    once = enumerate(product(SETS, (WEAK, STRONG), range(3)), FIRST_SEED)
+    cases += [(Scenario(name, exponent, FIXED, "model", 1, seed, True),) for seed, (name, exponent, _) in once]
     table = pd.concat(in_parallel(verdicts_on, cases), ignore_index=True)
     outcome, true = table["outcome"], table["true"]
     table["decisive"], table["large"] = outcome != "cannot_tell", true.abs() > LARGE
     table["wrong"] = (outcome == "better") & (true <= 0) | (outcome == "worse") & (true >= 0)
     table["wrong"] |= (outcome == "equivalent") & (true.abs() > 0.01)
-    table["order"] = np.where(
-        table["jitter"] == FIXED, "fixed", np.where(table["sessions"] < 40, "varying, 4 sessions", "varying")
-    )
+    fewer = {40: "", 4: ", 4 sessions", 1: ", 1 session with propensities"}
+    table["order"] = np.where(table["jitter"] == FIXED, "fixed", "varying") + table["sessions"].map(fewer)
     Path("outputs").mkdir(exist_ok=True)
     table.to_csv("outputs/click_verdicts.csv", index=False)
 
