@@ -116,6 +116,11 @@ def test_a_log_that_is_only_a_header_says_so(tmp_path):
         harness.load(tmp_path / "log.csv")
 
 
+def test_a_feature_with_trailing_minus_signs_is_not_dropped_as_text():
+    with pytest.raises(harness.HarnessError, match="not a number"):
+        harness.load(SHOWN.assign(a=[f"{abs(value):.2f}{'-' * (value < 1)}" for value in SHOWN["a"]]))
+
+
 def test_a_rate_from_the_same_log_is_a_leak():
     frame = click_log(60)
     assert [leak.feature for leak in harness.load(frame).schema.leaks] == []

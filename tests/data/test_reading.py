@@ -106,17 +106,17 @@ def test_ids_are_opaque_text(name):
 
 def test_only_plain_numbers_become_features_unasked():
     frame = FRAME.assign(
-        title="words", user_id=7, day="2024-01-02", created_at=1700000000, incumbent=1.5, rater_1=2, size="12"
+        summary="words", user_id=7, day="2024-01-02", created_at=1700000000, incumbent=1.5, rater_1=2, size="12"
     )
     data = load(frame.to_csv(index=False))
     assert data.feature_names == ("a", "b", "c", "size")
-    assert [data.schema.roles[name] for name in ("title", "user_id", "day")] == [
+    assert [data.schema.roles[name] for name in ("summary", "user_id", "day")] == [
         f"not used ({k})" for k in ("text", "id", "date")
     ]
-    assert harness.load(frame, features=["*", "incumbent", "title", "-b"]).feature_names == (
+    assert harness.load(frame, features=["*", "incumbent", "summary", "-b"]).feature_names == (
         "a",
         "c",
-        "title",
+        "summary",
         "incumbent",
         "size",
     )
