@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
+from bias import LARGE, is_wrong
 from click_logs import Scenario, counted, impressions, public_set, true_labels
 from common import public_data, run_parts, run_process, show, web_like
 from scenarios import contest_of, in_parallel, train, untrained
@@ -31,7 +32,6 @@ SETS = ("mq2008", "yahoo-sample", "clueweb09", "msrd")
 WEAK, STRONG = 0.5, 1.5
 FIXED, VARYING = 0, 2
 QUICK = {"rounds": 40, "learning_rate": 0.2, "patience": None}
-LARGE = 0.05
 FIRST_SEED = 1000  # the method was developed on lower ones
 
 
@@ -86,8 +86,7 @@ def verdicts():
     table = pd.concat(in_parallel(verdicts_on, cases), ignore_index=True)
     outcome, true = table["outcome"], table["true"]
     table["decisive"], table["large"] = outcome != "cannot_tell", true.abs() > LARGE
-    table["wrong"] = (outcome == "better") & (true <= 0) | (outcome == "worse") & (true >= 0)
-    table["wrong"] |= (outcome == "equivalent") & (true.abs() > 0.01)
+    table["wrong"] = is_wrong(table)
     fewer = {40: "", 4: ", 4 sessions", 1: ", 1 session with propensities"}
     table["order"] = np.where(table["jitter"] == FIXED, "fixed", "varying") + table["sessions"].map(fewer)
     Path("outputs").mkdir(exist_ok=True)

@@ -233,8 +233,9 @@ class Evaluator:
         """None if there is nothing to estimate, or nothing shows what an irrelevant document looks like."""
         collection = self.collection
         if self.curve and self.decides_on_clicks:
-            signals = self._signals(self._debiased_rates(self.curve))
-            discounts = [self._held_out_discounts(run) for run in self._leading_runs(self._debiased_rates(self.curve))]
+            rates = self._debiased_rates(self.curve)
+            signals = self._signals(rates)
+            discounts = [self._held_out_discounts(run) for run in self._leading_runs(rates)]
             return model_clicks(collection, self.curve, signals, discounts, is_binary=not self.metric.is_graded)
         has_relevant = (collection.grades.labels[collection.is_candidate] > 0).any()
         if not (self.has_unjudged and has_relevant) or self.data.schema.scale.only_positives:

@@ -41,6 +41,10 @@ class ClickLog:
     columns: dict[str, str]  # by role
     config: DataConfig  # for reading the frame's other columns
 
+    def other_columns(self) -> pd.DataFrame:
+        """The frame without the log's own: ids, features and perhaps judgments."""
+        return self.frame.drop(columns=list(self.columns.values()))
+
 
 def log_columns(names: Sequence[str], config: DataConfig) -> dict[str, str]:
     """The columns of a log by role; none if the table has no clicks, or no positions to go with them."""

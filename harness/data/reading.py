@@ -98,28 +98,19 @@ def read_sheet(source: Source, config: DataConfig, notes: list[str], on_bytes: O
                 raise DataError(f"{some(kinds.values())} mix LETOR with tables. Give all parts one format.")
             return _letor_sheet(source, config, notes, on_bytes)
     if log := find_log(source, config, on_bytes):
-        roles = assign_roles(log.frame.drop(columns=list(log.columns.values())), log.config, log.origin["file"].iloc[0])
+        others = log.other_columns()
+        roles = assign_roles(others, log.config, log.origin["file"].iloc[0])
         rows = labelled_rows(log.frame, log.origin, roles, log.config, notes)
-        features, schema = read_features(
-            log.frame.drop(columns=list(log.columns.values())), log.origin, roles, log.config
-        )
-        return Sheet(
-            rows,
-            features,
-            replace(schema, roles=schema.roles | {c: role for role, c in log.columns.items()}),
-            counts=log.counts,
-        )
+        features, schema = read_features(others, log.origin, roles, log.config)
+        all_roles = schema.roles | {column: role for role, column in log.columns.items()}
+        return Sheet(rows, features, replace(schema, roles=all_roles), counts=log.counts)
     frame, origin = read_frames(source, config, on_bytes)
     roles = assign_roles(frame, config, origin["file"].iloc[0])
     return Sheet(labelled_rows(frame, origin, roles, config, notes), *read_features(frame, origin, roles, config))
 
 
-def read_judgments(given: Given, config: DataConfig, notes: list[str]) -> Votes:
-    """One judgment for each judged pair in qrels, a RankLib list or a table."""
-    return merge_votes(read_votes(given, config, notes), config, notes)
-
-
 def merge_votes(votes: Votes, config: DataConfig, notes: list[str]) -> Votes:
+    """One judgment for each judged pair."""
     merged = collapse(votes.rows if "label" in votes.rows else votes.rows.assign(label=np.nan), config, notes)
     merged = merged.dropna(subset="label")
     return Votes(merged.filter(["query", "doc", "label", "junk"]).reset_index(drop=True), votes.form)
@@ -139,7 +130,7 @@ def read_votes(given: Given, config: DataConfig, notes: list[str], needs_doc: bo
             **{r: name for r, name in named.items() if name and find(name, list(table))},
         )
         roles = assign_roles(
-            table.drop(columns=list(log.columns.values()) if log else []),
+            log.other_columns() if log else table,
             DataConfig(columns=own),
             name_of(given),
             ("query", "doc", "label", "text", "show"),

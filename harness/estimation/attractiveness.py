@@ -20,7 +20,7 @@ from harness.estimation.relevance import Assumption, distrusted
 from harness.estimation.signals import Signals
 from harness.metrics.collection import Collection
 
-_MAX_FITTED = 100_000  # shown results, in whole queries
+_MAX_FITTED = 100_000  # shown results that the prior's shape is fitted to
 _SHAPES = (0.2, 20.0)  # of the prior: from a few results getting all clicks to results all much alike
 _ALTERNATIONS = 2  # between the slopes and the shape
 _INTERCEPT_PRIOR = 10.0

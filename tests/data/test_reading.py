@@ -16,7 +16,7 @@ import harness
 from harness.config import DataConfig
 from harness.data.formats import letor
 from harness.data.loading import load_cached
-from harness.data.reading import read_judgments
+from harness.data.reading import merge_votes, read_votes
 
 reuses_folder = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 pytestmark = pytest.mark.usefixtures("here")
@@ -311,7 +311,8 @@ def test_public_judgment_lists(public):
         "quepid/Broad_Query_Set_unrated.csv": 6,
     }
     for path, judged in sizes.items():
-        assert read_judgments(str(public / path), DataConfig(), []).rows["label"].count() == judged
+        votes = read_votes(str(public / path), DataConfig(), [])
+        assert merge_votes(votes, DataConfig(), []).rows["label"].count() == judged
 
 
 def test_an_incumbent_that_is_a_rank_or_blank_is_refused():
