@@ -85,7 +85,7 @@ def named(runs):
 
 def contest_of(data, runs, judgments=None, **keys):
     """The review's own comparison of runs by name. `keys` are its settings; by default the first is the baseline."""
-    return hold_contest(data, named(runs), parse(Config, keys), judgments or Judgments())
+    return hold_contest(data, named(runs), parse(Config, keys), Judgments() if judgments is None else judgments)
 
 
 def one_round(contest):

@@ -23,6 +23,7 @@ data:
   path: null
   judgments: null
   clicks: null
+  model_labels: []
   columns:
     query: null
     doc: null

@@ -8,12 +8,14 @@
   python -m harness report NAME [judgments=FILE]            rebuild a review, with new judgments
   python -m harness predict NAME FILE [run=RUN] [out=FILE]  score rows; by default with the winner
   python -m harness export NAME [run=RUN] [out=FILE]        held-out scores, as a table or a TREC run
+  python -m harness to_label NAME [out=FILE]                the pairs worth sending to an LLM judge
   python -m harness explain NAME QUERY                      one query: both rankings, and what moved them
   python -m harness ui [port=5000]                          MLflow's UI, on 127.0.0.1
 
 Common keys (`--cfg job` lists all):
   data.path       a file, glob or folder: LETOR, CSV, TSV, Parquet or JSON Lines; judgments or a click log
   data.incumbent  the column, or LETOR feature number, that holds the production score
+  data.model_labels  a file or a column of labels from an LLM; `evaluate` and `report` take it too
   name            names reports/<name>/; the same name resumes or widens a sweep
   ranker          lightgbm, xgboost, linear
   objective       blend, mse, logistic, ordinal, ranknet, hinge, bpr, lambdarank, lambdaloss, yeti,
@@ -35,7 +37,7 @@ from harness.credentials import hide
 from harness.errors import HarnessError
 from harness.grid.processes import load_ahead
 
-COMMANDS = ("check", "evaluate", "report", "predict", "export", "explain", "ui")
+COMMANDS = ("check", "evaluate", "report", "predict", "export", "to_label", "explain", "ui")
 BAD_INPUT, INTERRUPTED = 2, 130
 
 

@@ -41,6 +41,7 @@ Ties = Literal["skip", "soft", "random"]
 Weighting = Literal["query", "none"]
 ScoreTies = Literal["expected", "worst", "best", "input", "docid"]
 Empty = Literal["skip", "zero", "one"]
+INPUT_KEYS = ("data.path", "data.judgments", "data.clicks", "data.model_labels")  # those that may name files
 # The training choices: a sweep's cells may differ in these keys and those below them, and in no others.
 AXES = (
     "ranker", "objective", "ties", "unjudged", "pairs", "weighting", "gain", "debias",
@@ -84,6 +85,7 @@ class DataConfig:
     path: str | None = None
     judgments: str | None = None
     clicks: str | None = None
+    model_labels: Annotated[Names, BeforeValidator(lambda value: value or ())] = ()
     columns: Columns = field(default_factory=Columns)
     incumbent: str | None = None
     features: Names | None = None

@@ -76,7 +76,7 @@ def _inputs(data, config, runs):
 
 def contest_of(data, /, config=None, judgments=None, **runs):
     """The incumbent, if the data has one, and these runs."""
-    return hold_contest(*_inputs(data, config, runs), judgments or Judgments())
+    return hold_contest(*_inputs(data, config, runs), Judgments() if judgments is None else judgments)
 
 
 def review_of(data, /, config=None, judgments=None, **runs):

@@ -44,7 +44,8 @@ def imitation(contest: Contest) -> Finding:
     if not evaluator.has_unjudged:
         return Finding.not_assessable(EVERY_ROW_JUDGED)
     names = [name for name, (run, *_) in evaluator.seeds.items() if run.record.kind != "baseline"]
-    names = [name for name in names if name not in evaluator.config.judge.contributors]
+    pooled = {*evaluator.config.judge.contributors, *([] if evaluator.trained else [contest.baseline])}
+    names = [name for name in names if name not in pooled]
     if not isinstance(evaluator.model, RelevanceModel) or not names:
         return Finding.not_assessable("It needs a challenger, and documents that were judged irrelevant.")
     irrelevant, signal_score = collection.grades.labels == 0, evaluator.model.signal_score

@@ -7,6 +7,7 @@ from harness.audits.finding import EVERY_ROW_JUDGED, Finding, audit
 from harness.comparison.contest import Contest
 from harness.comparison.evaluator import Evaluator
 from harness.errors import count, quoted
+from harness.estimation.assisted import AssistedModel
 from harness.metrics.metric import Metric
 from harness.records.base import Interval, Number, record
 
@@ -34,7 +35,13 @@ def low_coverage(contest: Contest) -> Finding:
         for name, s in shares.items()
     }
     low = [name for name, share in shares.items() if share.mean < MIN_COVERAGE]
-    known = "in the log" if evaluator.decides_on_clicks else "judged"
+    known = (
+        "in the log"
+        if evaluator.decides_on_clicks
+        else "labelled"
+        if evaluator.data.schema.scale.from_model
+        else "judged"
+    )
     least = np.nanmin([share.mean for share in shares.values()])
     if not low:
         return Finding.clear(f"At least {least:.0%} of every run's top {depth} is {known}.", evidence)
@@ -50,7 +57,14 @@ def low_coverage(contest: Contest) -> Finding:
         share = f"{1 - shares[name].mean:.0%} of the top {depth} of {quoted(name)}"
         if evaluator.decides_on_clicks:
             return f"Users never saw {share}, so those clicks are estimated. The interval allows for that."
-        return f"Nobody judged {share}, so those grades are estimated. The interval allows for that."
+        if evaluator.data.schema.scale.from_model:
+            return f"The judge has not labelled {share}, so those labels are estimated."
+        how = (
+            " with the help of model labels"
+            if isinstance(evaluator.model, AssistedModel)
+            else ", and the model labels were no help" * bool(evaluator.judges)
+        )
+        return f"Nobody judged {share}, so those grades are estimated{how}. The interval allows for that."
 
     return Finding.about(contest, low, message, evidence, action, caution)
 

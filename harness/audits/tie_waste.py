@@ -5,7 +5,7 @@ import pandas as pd
 
 from harness.audits.finding import NOTHING_TRAINED, Finding, audit
 from harness.comparison.contest import Contest
-from harness.comparison.evaluator import RankedRun
+from harness.comparison.lineup import RankedRun
 from harness.metrics.collection import Collection
 from harness.records.base import Number, record
 

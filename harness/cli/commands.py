@@ -19,8 +19,9 @@ from harness.data.feature_leaks import describe_leaks
 from harness.data.leakage import find_split_leaks
 from harness.data.sources import list_files
 from harness.data.splits import split_queries
-from harness.errors import ConfigError
-from harness.grid.keys import READING, REVIEWING, allow_only
+from harness.errors import ConfigError, count
+from harness.files import write_text
+from harness.grid.keys import MODEL_LABELS, READING, REVIEWING, allow_only
 from harness.review.checks import check_settings
 from harness.review.gate import failing
 from harness.review.naming import name_runs, swept_axes
@@ -29,7 +30,8 @@ from harness.studies import shipping
 from harness.studies.api import open_review
 from harness.studies.importing import import_runs, name_files
 from harness.studies.inputs import check_output
-from harness.studies.judgments import add_judgments, withdraw_judgments
+from harness.studies.judgments import add_judgments, add_labels_of_models, withdraw_judgments
+from harness.studies.labelling import pairs_as_text, stored_pairs_to_label
 from harness.studies.publishing import WarmUp, publish
 from harness.studies.study import Invocation, Study
 from harness.studies.sweeping import Batch, prepare, run_batch
@@ -81,7 +83,7 @@ def check(arguments: Sequence[str]) -> int:
 
 def evaluate(arguments: Sequence[str]) -> int:
     (judgments, *given), overrides = _positional(arguments, "evaluate QRELS RUN...", 2, more=True)
-    allow_only(overrides, ("name", *READING, *REVIEWING), "evaluate")
+    allow_only(overrides, ("name", MODEL_LABELS, *READING, *REVIEWING), "evaluate")
     config, display = compose_config(overrides), terminal.Display()
     config = replace(config, data=replace(config.data, path=judgments))
     runs = name_files([file for each in given for file in list_files(each)])
@@ -91,9 +93,12 @@ def evaluate(arguments: Sequence[str]) -> int:
 
 
 def report(arguments: Sequence[str]) -> int:
-    (name,), overrides = _positional(arguments, "report NAME [judgments=FILE]", 1)
+    (name,), overrides = _positional(arguments, "report NAME [judgments=FILE] [data.model_labels=FILE]", 1)
     judgments, display = _take(overrides, "judgments"), terminal.Display()
-    allow_only(overrides, ("judgments", *REVIEWING, *(READING if judgments else ())), "report")
+    has_labels = any(override.lstrip("+").startswith(f"{MODEL_LABELS}=") for override in overrides)
+    allow_only(
+        overrides, ("judgments", MODEL_LABELS, *REVIEWING, *(READING if judgments or has_labels else ())), "report"
+    )
     with HERE.owning(Study.open(HERE, name).name), display.bar:
         study = Study.open(HERE, name)
         stored, config = study.config, amend(study.record.config, overrides)
@@ -102,9 +107,13 @@ def report(arguments: Sequence[str]) -> int:
             withdraw_judgments(study)
         elif judgments:
             add_judgments(study, judgments, config.data)
+        if has_labels and config.data.model_labels:
+            add_labels_of_models(study, config.data.model_labels, config.data)
+        elif has_labels:
+            study.record.model_labels = None
         study.record.config = plain(replace(config, data=stored.data, fail_on=stored.fail_on))
         invocation = _invocation(name, ["report", *arguments])
-        if judgments or any(override.startswith(("eval", "baseline", "judge")) for override in overrides):
+        if judgments or has_labels or any(override.startswith(("eval", "baseline", "judge")) for override in overrides):
             study.record.note_command(invocation.command)
         return _conclude(study, invocation, display, config.tracking, config.fail_on)
 
@@ -124,6 +133,21 @@ def export(arguments: Sequence[str]) -> int:
     study = Study.open(HERE, name)
     out, run = _output(study, overrides), shipping.find_run(study, _take(overrides, "run"))
     _emit(with_ranks(pd.read_parquet(run.scores_path)), out, name)
+    return DONE
+
+
+def to_label(arguments: Sequence[str]) -> int:
+    (name,), overrides = _positional(arguments, "to_label NAME [out=FILE]", 1)
+    allow_only(overrides, ("out",), "to_label")
+    study = Study.open(HERE, name)
+    out, pairs = _output(study, overrides), stored_pairs_to_label(study)
+    if out is None:
+        sys.stdout.write(pairs_as_text(pairs, ".jsonl"))
+    else:
+        write_text(out, pairs_as_text(pairs, out.suffix))
+        terminal.err.print(f"Wrote {count(len(pairs), 'pair')} to {out}")
+    if "query_text" not in pairs or len(pairs.columns) < 5:
+        terminal.err.print("The data lacks the text of its queries or its documents. Join it on by id.", style="yellow")
     return DONE
 
 

@@ -21,16 +21,21 @@ from harness.grid.keys import objective_config
 
 # Values that are text as typed. Hydra would read 2024_01 as a number, and refuse `(`, `=` or non-ASCII.
 _TEXT_KEY = re.compile(
-    r"\+{0,2}(name|baseline|tracking\.\w+|data\.(path|judgments|clicks|incumbent|columns\.\w+)|hydra\.launcher\.address)"
+    r"\+{0,2}(name|baseline|tracking\.\w+|data\.(path|judgments|clicks|model_labels|incumbent|columns\.\w+)|hydra\.launcher\.address)"
 )
 
 
 def as_typed(argument: str) -> str:
     key, _, value = argument.partition("=")
-    is_list = key.endswith((".label", ".show")) and value.startswith("[")
+    is_list = key.endswith((".label", ".show", ".model_labels")) and value.startswith("[")
     if not _TEXT_KEY.fullmatch(key) or value in ("", "null") or is_list or re.fullmatch(r"'.*'|\".*\"", value):
         return argument
-    if "," in value and key.lstrip("+") in ("data.incumbent", "data.columns.label", "data.columns.show"):
+    if "," in value and key.lstrip("+") in (
+        "data.incumbent",
+        "data.columns.label",
+        "data.columns.show",
+        "data.model_labels",
+    ):
         return argument  # a sweep, to be refused as one
     value = escaped(value) if key.endswith((".uri", ".address")) else value
     return f"{key}={QuotedString(value.replace('${', chr(92) + '${'), Quote.single).with_quotes()}"

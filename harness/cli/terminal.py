@@ -108,7 +108,7 @@ def show_data(facts: DataFacts, roles: dict[str, str]) -> None:
     lengths = facts.list_length
     grades = ", ".join(f"{grade}: {rows:,}" for grade, rows in (facts.grades or {}).items())
     judgments = [
-        f"  Judged: {facts.judged_share:.1%} of rows",
+        f"  {'Model-labelled' if facts.labels_are_a_models else 'Judged'}: {facts.judged_share:.1%} of rows",
         "  Grades: " + (grades or "from {:g} to {:g}".format(*facts.label_range or ())),
         f"  Queries with nothing relevant: {facts.empty_queries:,}; unresolved: {facts.unresolved_queries:,}",
     ]

@@ -7,7 +7,8 @@ import numpy as np
 
 from harness.arrays import Array
 from harness.comparison.differences import Difference
-from harness.comparison.evaluator import Evaluator, RankedRun
+from harness.comparison.evaluator import Evaluator
+from harness.comparison.lineup import RankedRun
 from harness.records.summary import Outcome, Reason
 
 MIN_UNITS_FOR_EQUIVALENCE = 20  # fewer queries can all agree by chance

@@ -17,6 +17,7 @@ class Measurement:
     values: Array
     weights: Array  # the chance that each query counts
     draws: Array  # the column means in each draw of the unjudged grades
+    ends: tuple["Measurement", ...] = ()  # the same at the ends of a range, which counts as one more source of error
 
     @classmethod
     def exact(cls, values: Array) -> "Measurement":
@@ -90,12 +91,22 @@ def differences(
 
     first = by_query(measurements[0])
     test = paired_test(first, confidence, units, measurements[0].weights)
-    means, errors = np.stack([standard_errors(by_query(each), units, each.weights) for each in measurements], axis=1)
-    errors = np.hypot(errors, [(each.draws @ contrasts).std(axis=0) for each in measurements])
-    low, high = (means - test.critical * errors).min(axis=0), (means + test.critical * errors).max(axis=0)
+
+    def mean_and_error(measurement: Measurement) -> tuple[Array, Array]:
+        mean, error = standard_errors(by_query(measurement), units, measurement.weights)
+        return mean, np.hypot(error, (measurement.draws @ contrasts).std(axis=0))
+
+    def interval(measurement: Measurement) -> tuple[Array, Array]:
+        mean, error = mean_and_error(measurement)
+        moves = np.array([np.zeros(len(mean)), *(mean_and_error(end)[0] - mean for end in measurement.ends)])
+        down, up = np.hypot([moves.min(axis=0), moves.max(axis=0)], test.critical * error)
+        return mean - down, mean + up
+
+    lows, highs = zip(*map(interval, measurements), strict=True)
+    low, high, errors = np.min(lows, axis=0), np.max(highs, axis=0), mean_and_error(measurements[0])[1]
     return [
         Difference(
-            test.mean[at], low[at], high[at], test.p_value[at], first[:, at], test.error[at], errors[0, at],
+            test.mean[at], low[at], high[at], test.p_value[at], first[:, at], test.error[at], errors[at],
             test.critical, test.units,
         )
         for at in range(contrasts.shape[1])

@@ -11,7 +11,9 @@ from harness.data.clicks import Clicks, as_labels
 from harness.data.formats.text import MAX_QUERY_ROWS, where
 from harness.data.hashing import combine, hash_rows, hash_text, pair_keys
 from harness.data.incumbent import incumbent_ranks, orient_incumbent
+from harness.data.judge_files import judge_files, read_model_labels
 from harness.data.labels import collapse, no_match
+from harness.data.model_labels import join_model_labels, judge_columns, model_labels_in, no_model_labels, opinion
 from harness.data.ranking_data import LOGGED_ORDER, RankingData, no_judgments
 from harness.data.reading import Sheet, Votes
 from harness.data.related import find_units
@@ -23,9 +25,12 @@ from harness.jit import kernel
 def assemble(sheet: Sheet, judgments: Votes | None, config: DataConfig, notes: list[str]) -> RankingData:
     has_ids, schema = "doc" in sheet.rows, sheet.schema
     rows, features, outside = _one_row_a_pair(sheet, judgments, config, notes)
+    if judge_columns(rows) and sheet.counts is None and rows["label"].isna().all():
+        rows, outside = rows.assign(label=opinion(rows)), no_judgments()
+        schema = replace(schema, scale=Scale(0, rows["label"].max(), from_model=True))
     _check(rows, needs_labels=sheet.counts is None)
     labels = pd.concat([rows["label"], outside["label"]])
-    if labels.notna().any():
+    if labels.notna().any() and not schema.scale.from_model:
         form, source = (
             judgments.form if judgments else sheet.form,
             config.judgments or config.path or rows["file"].iloc[0],
@@ -88,7 +93,9 @@ def _one_row_a_pair(
     rows, features = sheet.rows, sheet.features
     if judgments is not None and "doc" not in rows:
         raise DataError(f"{config.path} has no document ids to join judgments on. Set data.columns.doc.")
-    if judgments is not None or (sheet.counts is not None and "label" not in rows):
+    given = no_model_labels() if judgments is None else judgments.model_labels
+    files = judge_files(config, [*sheet.schema.roles, *given["judge"].unique()])
+    if judgments is not None or ("label" not in rows and (sheet.counts is not None or files or judge_columns(rows))):
         rows = rows.assign(label=np.nan)
     elif "label" not in rows:
         raise DataError(
@@ -96,16 +103,19 @@ def _one_row_a_pair(
             "give a file of judgments as data.judgments, or for a log set data.columns.click and data.columns.position."
         )
     rows = _separate_parts(rows)
-    if "doc" in rows:
+    has_ids, rows = "doc" in rows, rows if "doc" in rows else rows.assign(doc=number_docs(rows))
+    given = pd.concat([model_labels_in(rows), given, read_model_labels(files, rows, config)])
+    if has_ids:
         merged = collapse(rows, config, notes)
         if len(merged) < len(rows):
             if "log_row" not in rows:  # a log's features may drift, and the first ones count
                 _check_copies(rows, features)
             features = features[merged.index]
         rows = merged.reset_index(drop=True)
-    else:
-        rows = rows.assign(doc=number_docs(rows))
-    rows, outside = (rows, no_judgments()) if judgments is None else join_judgments(rows, judgments.rows, notes)
+    rows = join_model_labels(rows, given, notes)
+    if judgments is None or (len(given) and not len(judgments.rows)):
+        return rows, features, no_judgments()
+    rows, outside = join_judgments(rows, judgments.rows, notes)
     return rows, features, outside
 
 
@@ -145,8 +155,8 @@ def join_judgments(rows: pd.DataFrame, judgments: pd.DataFrame, notes: list[str]
 
 def hide_outside_pool(data: RankingData, depth: int) -> RankingData:
     """Keep only the labels of the incumbent's top documents, and the rest as hidden truth."""
-    if data.schema.scale.from_clicks:
-        raise ConfigError("data.pool.depth hides judgments, and this data has only clicks.")
+    if data.schema.scale.is_unjudged:
+        raise ConfigError("data.pool.depth hides human judgments, and this data has none.")
     pooled = incumbent_ranks(data, "data.pool.depth") < depth
     truth = data.rows.get("truth", data.rows["label"])
     rows = data.rows.assign(label=data.rows["label"].where(pooled), truth=truth)

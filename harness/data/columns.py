@@ -11,7 +11,7 @@ from harness.arrays import Array
 from harness.config import DataConfig
 from harness.data.formats.text import where
 from harness.data.formats.values import as_name, as_numbers, as_text, as_times, try_numbers
-from harness.data.names import kind_by_name
+from harness.data.names import is_model_label, kind_by_name
 from harness.data.ranking_data import SHOWN, Schema
 from harness.errors import ConfigError, DataError, some, suggest
 
@@ -30,6 +30,7 @@ SPELLINGS = {
     ],
 }
 LOG_ROLES = ("click", "position", "session", "impressions", "randomised", "propensity")  # see click_log.py
+JUDGES = "model labels"  # the role of a model judge's column
 _DECORATED_NUMBER = "[-+($€£ ]*[0-9][0-9,.' \xa0\u202f]*[%€)-]?"
 
 
@@ -71,6 +72,8 @@ def assign_roles(
         if given and role not in LOG_ROLES:
             key = "data.incumbent" if role == "incumbent" else f"data.columns.{role}"
             roles[role] = [require(name, names, key) for name in ([given] if isinstance(given, str) else given)]
+    if "label" in wanted:
+        _assign_judges(frame, config, roles)
     for role in (role for role in SPELLINGS if role in wanted):
         taken = {name for key, columns in roles.items() for name in columns if key not in ("group", "segment", "show")}
         for group in SPELLINGS[role]:
@@ -86,6 +89,24 @@ def assign_roles(
     return roles
 
 
+def _assign_judges(frame: pd.DataFrame, config: DataConfig, roles: dict[str, list[str]]) -> None:
+    """A column of model labels is never the label, even if it is named as that."""
+    named = [column for name in config.model_labels if (column := find(name, list(frame)))]
+    labels = roles.pop("label", [])
+    has_label = (
+        labels
+        or config.judgments
+        or config.clicks
+        or any(could_be(name, ["label"], config) and frame[name].notna().any() for name in frame)
+    )
+    # Unasked, a name is enough only where it is ours, or where the table would otherwise have no label.
+    found = [name for name in frame if is_model_label(name) and (name.startswith("model_label") or not has_label)]
+    if judges := list(dict.fromkeys([*named, *filter(is_model_label, labels), *found])):
+        roles[JUDGES] = judges
+    if human := [name for name in labels if name not in judges]:
+        roles["label"] = human
+
+
 def role_values(frame: pd.DataFrame, origin: pd.DataFrame, roles: dict[str, list[str]]) -> pd.DataFrame:
     """The columns that have a role, under the role's name, beside each row's file and line."""
     rows = origin.copy()
@@ -96,7 +117,7 @@ def role_values(frame: pd.DataFrame, origin: pd.DataFrame, roles: dict[str, list
             rows[role] = as_times(frame[name], origin, name)
         elif role == "show":
             rows = rows.assign(**{SHOWN + column: as_text(frame[column]) for column in roles[role]})
-        elif role != "label":
+        elif role not in ("label", JUDGES):
             rows[role] = as_text(frame[name])
         if role in ("query", "doc", "fold", "weight", "time") and (empty := rows[role].isna()).any():
             raise DataError(f"{where(rows[empty].head(1))}: column {name!r} is empty. Fill it or drop the row.")

@@ -1,11 +1,13 @@
 """Cells become grades, and several judgments of one pair become one."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import pandas as pd
 
 from harness.config import DataConfig
 from harness.data.formats.text import where
-from harness.data.formats.values import as_name, as_numbers
+from harness.data.formats.values import as_name, as_numbers, try_numbers
 from harness.data.hashing import pair_keys
 from harness.data.scale import Form, check_minus_one
 from harness.errors import DataError, count, some
@@ -13,15 +15,7 @@ from harness.errors import DataError, count, some
 
 def as_labels(cells: pd.Series, rows: pd.DataFrame, form: Form, config: DataConfig, notes: list[str]) -> pd.Series:
     """Grades on the input's own scale, with NaN for unjudged."""
-    if config.grades:
-        mapping = dict(
-            zip(as_name(pd.Series(list(config.grades))).str.casefold(), map(str, config.grades.values()), strict=True)
-        )
-        cells = as_name(cells).str.casefold().replace(mapping)
-    cure = "Map named grades to numbers, as in data.grades='{bad:0,good:1}'."
-    labels = as_numbers(cells, rows, "the label", cure)
-    if (endless := np.isinf(labels)).any():
-        raise DataError(f"{where(rows[endless].head(1))}: the label is infinite. Give it a grade.")
+    labels = _as_numbers(cells, rows, config.grades)
     if form == "table":
         check_minus_one(labels, rows, config)
     worst, best = config.scale or (0, np.inf)
@@ -42,6 +36,23 @@ def as_labels(cells: pd.Series, rows: pd.DataFrame, form: Form, config: DataConf
             values = ", ".join(f"{value:g}" for value in sorted(labels[chosen].unique())[-3:])
             notes.append(f"{count(chosen.sum(), 'label')} of {values} read as {reading} (see data.negative).")
     return labels.clip(lower=worst).mask(unjudged) + 0.0
+
+
+def as_model_labels(cells: pd.Series, rows: pd.DataFrame, config: DataConfig) -> pd.Series:
+    """A model judge's labels or scores. Their scale is its own, so only grades that are words are mapped."""
+    return _as_numbers(
+        cells, rows, {"no": 0, "yes": 1} | (config.grades or {}) if try_numbers(cells)[1].any() else None
+    )
+
+
+def _as_numbers(cells: pd.Series, rows: pd.DataFrame, grades: Mapping[str, float | None] | None) -> pd.Series:
+    if grades:
+        mapping = dict(zip(as_name(pd.Series(list(grades))).str.casefold(), map(str, grades.values()), strict=True))
+        cells = as_name(cells).str.casefold().replace(mapping)
+    labels = as_numbers(cells, rows, "the label", "Map named grades to numbers, as in data.grades='{bad:0,good:1}'.")
+    if (endless := np.isinf(labels)).any():
+        raise DataError(f"{where(rows[endless].head(1))}: the label is infinite. Give it a grade.")
+    return labels
 
 
 def merge_judgments(votes: pd.DataFrame, keys: pd.Series, config: DataConfig, notes: list[str]) -> pd.Series:

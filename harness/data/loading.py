@@ -15,8 +15,8 @@ from harness.data.columns import LOG_ROLES, require, select_features
 from harness.data.formats.letor import sizes_file
 from harness.data.hashing import pair_keys
 from harness.data.ranking_data import RankingData
-from harness.data.reading import Sheet, Votes, ignore_progress, merge_votes, read_sheet, read_votes
-from harness.data.sources import locate
+from harness.data.reading import Sheet, Votes, as_declared, ignore_progress, merge_votes, read_sheet, read_votes
+from harness.data.sources import beside_the_data, list_files, locate
 from harness.errors import ConfigError, DataError
 from harness.files import digest, file_digest, source_digest, write_text
 
@@ -64,14 +64,14 @@ def _read_files(
 ) -> Sheet:
     if config.simulator != Simulator():
         raise ConfigError("data.simulator shapes the built-in collection, so it cannot go with data.path.")
-    parts = locate(path, exclude=(config.judgments, config.clicks))
+    parts = locate(path, exclude=beside_the_data(config))
     total = sum(file.stat().st_size for file in parts) or 1
     sheet = read_sheet(
         list(parts), own, notes, (lambda size: on_progress(size / total)) if on_progress else ignore_progress
     )
     if any(parts.values()) and not config.columns.fold:
         sheet.rows["fold"] = sheet.rows["file"].map({str(file): part for file, part in parts.items()}).astype("str")
-    return sheet
+    return replace(sheet, rows=as_declared(sheet.rows, path, config))
 
 
 def _built_in(config: DataConfig) -> Sheet:
@@ -127,9 +127,9 @@ def load_cached(
 def _source_key(config: DataConfig) -> str:
     files: list[Path] = []
     if config.path is not None:
-        files += locate(config.path, exclude=(config.judgments, config.clicks))
-    for path in filter(None, (config.judgments, config.clicks)):
-        files += locate(path)
+        files += locate(config.path, exclude=beside_the_data(config))
+    for path in beside_the_data(config):
+        files += list_files(path) if path in config.model_labels else locate(path)
     files += filter(None, map(sizes_file, list(files)))
     contents = [(str(path), file_digest(path)) for path in files]
     return digest(contents, plain(config), source_digest("data/**/*.py", "arrays.py"))

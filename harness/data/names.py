@@ -53,18 +53,55 @@ _KINDS = {
 # These are matched against the name's words, as other words may stand beside them.
 _ID_WORDS = {"id", "uid", "uuid", "guid", "sku"}
 _LABEL_WORDS = {"label", "labels", "judgment", "judgement", "truth", "qrel", "annotation"}
+_GRADE_WORDS = {"grade", "rating", "relevance"}
 _MEASURE_WORD = re.compile(r"bm25|tf|idf|tfidf|match(es)?|overlap|sim(ilarity)?|count|len(gth)?|coverage|same|since")
 _RATER = re.compile(
     r"(rater|judge|assessor|annotator|agent)(\d+|[a-z])"
     r"|(rater|judge|assessor|annotator|human|expert|llm|gpt\w*)\d*score"
     r"|(avg|mean|median|max|min)(grade|relevance)"
 )
+_MODEL_WORD = re.compile(
+    r"(llm|gpt|chatgpt|openai|claude|anthropic|gemini|gemma|llama|mistral|mixtral|qwen|deepseek|umbrela|ai)\d*o?|o[134]"
+)
+_ABOUT_A_MODEL = {"model", "name", "version", "judge", "prompt", "reason", "reasoning", "rationale", "explanation"}
+_JUDGE = re.compile(
+    r"(judge|annotator|assessor|rater|label+er|model)(name|id|type)?|(judged|rated|label+ed|annotated)by|(label)?source"
+)
 _DATE = re.compile(r"(?i)(^|[\W_])(date|datetime|timestamp)$|_at$|^(time|ts)$")
+
+
+def names_a_model(text: str) -> bool:
+    """Whether a name or a cell, such as `gpt-4o`, speaks of a model and not of a person."""
+    return _words(text) == ["model"] or any(map(_MODEL_WORD.fullmatch, _words(text)))
+
+
+def may_name_the_judge(name: str) -> bool:
+    """Whether a column, such as `annotator`, may say who gave each label."""
+    return bool(_JUDGE.fullmatch("".join(_words(name))))
+
+
+def describes_a_model(name: str) -> bool:
+    """Whether a column, such as `llm_reasoning`, is filled only where a model gave the label."""
+    words = _words(name)
+    rest = {word for word in words if not _MODEL_WORD.fullmatch(word)}
+    return "".join(words) in ("judgemodel", "promptversion") or (
+        len(rest) < len(words) and rest <= _ABOUT_A_MODEL and bool(rest or words == ["llm"])
+    )
+
+
+def is_model_label(name: str) -> bool:
+    """Whether a column's name says that it holds a model's labels, as `llm_grade` does."""
+    words = set(_words(name))
+    return (names_a_model(name) or "model" in words) and (kind_by_name(name) == "a label" or bool(words & _GRADE_WORDS))
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
 
 
 def kind_by_name(name: str) -> str | None:
     """What the name says that the column is, if that is something other than a feature."""
-    words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+    words = _words(name)
     joined = "".join(words)
     is_measure = any(map(_MEASURE_WORD.fullmatch, words))  # `exact_match_sku` says something about an id
     if words and words[-1] in _ID_WORDS and not is_measure and "is" not in words:

@@ -1,6 +1,6 @@
 """The one shape that all data takes."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -18,6 +18,7 @@ from harness.files import digest, read_versioned, staged, write_json
 
 FORMAT = 2
 LOGGED_ORDER = "the logged order"  # the incumbent of a click log that names no other
+MODEL = "model:"  # in front of the name of each model judge's column
 SHOWN = "show:"  # in front of the name of each column that is kept for people to read
 
 
@@ -52,7 +53,7 @@ class RankingData:
     `rows` always has `query`, `doc`, `label` (NaN for unjudged) and `input_order` (the row's place in
     the input). It may have `incumbent`, `truth`, `weight`, `fold`, `group`, `time`, `segment`, `text`
     (the query's words), `source_query` (the id as given, where two parts share it), `junk` (a grade
-    below 0 in qrels) and `unit` (a number that related queries share).
+    below 0 in qrels), `unit` (a number that related queries share) and a column for each model judge.
     `outside` holds judged documents that are not candidates; they count in ideal lists.
     """
 
@@ -80,6 +81,11 @@ class RankingData:
     def has_features(self) -> bool:
         """Imported runs have none."""
         return bool(self.schema.features)
+
+    @property
+    def judges(self) -> list[str]:
+        """The models that have labelled some rows."""
+        return [name.removeprefix(MODEL) for name in self.rows if name.startswith(MODEL)]
 
     @property
     def labels(self) -> Array:
@@ -125,6 +131,12 @@ class RankingData:
         columns = {name: name.removeprefix(SHOWN) for name in self.rows if name.startswith(SHOWN)}
         return self.rows[list(columns)].iloc[rows].rename(columns=columns)
 
+    def for_a_judge(self, rows: Array, more: Mapping[str, object]) -> pd.DataFrame:
+        """Some rows' ids and text, and then `more` columns."""
+        ids = self.rows.filter(["query", "text", "doc"]).iloc[rows].rename(columns={"text": "query_text"})
+        shown = self.shown(rows).rename(columns=lambda name: f"{name} (shown)" if name in {*ids, *more} else name)
+        return pd.concat([ids, shown], axis=1).assign(**more).reset_index(drop=True)
+
     def with_leaks(self) -> "RankingData":
         """The data, with the features that know the label noted in its schema."""
         scale = self.schema.scale
@@ -141,7 +153,9 @@ class RankingData:
             features[name] = pd.Categorical.from_codes(features[name].fillna(-1).astype(int), levels)
         roles = ["query", "doc", "label", "incumbent", "fold", "weight", "group", "time", "segment"]
         given = [name for name in roles if self.has(name) and name not in features]
-        frame = pd.concat([self.rows[given], features], axis=1)
+        judges = {MODEL + name: f"model_label {name}" for name in self.judges}
+        frame = pd.concat([self.rows[[*given, *judges]].rename(columns=judges), features], axis=1)
+        frame = frame.drop(columns=["label"] * self.schema.scale.from_model)
         if self.clicks is None:
             return frame
         counts = self.clicks.table.set_index("row")

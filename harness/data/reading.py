@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
@@ -13,18 +14,20 @@ import pandas as pd
 from harness.arrays import Array
 from harness.config import Columns, DataConfig
 from harness.data.click_log import Batch, ClickLog, read_log
-from harness.data.columns import assign_roles, could_be, find, read_features, require, role_values
+from harness.data.columns import JUDGES, assign_roles, could_be, find, read_features, require, role_values
 from harness.data.formats.letor import read_letor
 from harness.data.formats.table import column_names, read_batches, read_table, tidy
 from harness.data.formats.text import OnBytes, format_of, located
 from harness.data.formats.trec import read_qrels
 from harness.data.formats.values import try_numbers
 from harness.data.hashing import pair_keys
-from harness.data.labels import as_labels, collapse, merge_judgments
-from harness.data.ranking_data import Schema
+from harness.data.labels import as_labels, as_model_labels, collapse, merge_judgments
+from harness.data.model_labels import as_judge, judge_of_file, model_authors, model_labels_in, no_model_labels
+from harness.data.names import is_model_label
+from harness.data.ranking_data import MODEL, Schema
 from harness.data.scale import Form
 from harness.data.sources import locate
-from harness.errors import ConfigError, DataError, some
+from harness.errors import ConfigError, DataError, count, some
 
 Source: TypeAlias = Sequence[Path] | pd.DataFrame
 Given: TypeAlias = str | pd.DataFrame  # a file, a glob or a folder, or the table itself
@@ -49,6 +52,7 @@ class Votes(NamedTuple):
     form: Form
     table: pd.DataFrame | None = None  # all the columns of those rows, where there are any
     counts: pd.DataFrame | None = None  # of a click log, by the rows' `pair`
+    model_labels: pd.DataFrame = no_model_labels()  # set apart when the votes are merged
 
     def joinable(self) -> "Votes":
         """With each `pair` made of its query and document alone, as other tables will make it."""
@@ -113,7 +117,11 @@ def merge_votes(votes: Votes, config: DataConfig, notes: list[str]) -> Votes:
     """One judgment for each judged pair."""
     merged = collapse(votes.rows if "label" in votes.rows else votes.rows.assign(label=np.nan), config, notes)
     merged = merged.dropna(subset="label")
-    return Votes(merged.filter(["query", "doc", "label", "junk"]).reset_index(drop=True), votes.form)
+    return Votes(
+        merged.filter(["query", "doc", "label", "junk"]).reset_index(drop=True),
+        votes.form,
+        model_labels=model_labels_in(votes.rows),
+    )
 
 
 def read_votes(given: Given, config: DataConfig, notes: list[str], needs_doc: bool = True) -> Votes:
@@ -131,13 +139,14 @@ def read_votes(given: Given, config: DataConfig, notes: list[str], needs_doc: bo
         )
         roles = assign_roles(
             log.other_columns() if log else table,
-            DataConfig(columns=own),
+            DataConfig(columns=own, model_labels=config.model_labels),
             name_of(given),
             ("query", "doc", "label", "text", "show"),
         )
-        if not log and "label" not in roles and (score := find("score", list(table))):  # BEIR's qrels
+        if not log and not {"label", JUDGES} & set(roles) and (score := find("score", list(table))):  # BEIR's qrels
             roles["label"], form = [score], "qrels"
         rows = labelled_rows(table, origin, roles, config, notes)
+        rows = rows.assign(label=np.nan) if JUDGES in roles and "label" not in rows else rows
     else:
         if form == "letor":
             rows, features, names = read_letor(source, ignore_progress)
@@ -150,7 +159,12 @@ def read_votes(given: Given, config: DataConfig, notes: list[str], needs_doc: bo
     for role in ("doc", "label") if needs_doc else ("label",):
         if role not in rows and not (log and role == "label"):
             raise DataError(f"{name_of(given)} has no {role} column, which judgments need. Set data.columns.{role}.")
-    return Votes(rows, form, table, log.counts if log else None)
+    return Votes(as_declared(rows, name_of(given), config), form, table, log.counts if log else None)
+
+
+def as_declared(rows: pd.DataFrame, source: str, config: DataConfig) -> pd.DataFrame:
+    """Qrels and LETOR files cannot say that their labels are a model's, so `data.model_labels` may name the file."""
+    return as_judge(rows, judge_of_file(source)) if source in config.model_labels and "label" in rows else rows
 
 
 def find_log(source: Source, config: DataConfig, on_bytes: OnBytes = ignore_progress) -> ClickLog | None:
@@ -217,7 +231,17 @@ def labelled_rows(
     frame: pd.DataFrame, origin: pd.DataFrame, roles: dict[str, list[str]], config: DataConfig, notes: list[str]
 ) -> pd.DataFrame:
     rows = role_values(frame, origin, roles)
-    ratings = [as_labels(frame[name], rows, "table", config, notes) for name in roles.get("label", [])]
+    rows = rows.assign(**{MODEL + name: as_model_labels(frame[name], rows, config) for name in roles.get(JUDGES, [])})
+    cells = [frame[name] for name in roles.get("label", [])]
+    if len(cells) == 1:
+        # Beside a column of model labels, a model's name or reasons are about that column.
+        authors = model_authors(frame[[]] if any(map(is_model_label, frame)) else frame, list(chain(*roles.values())))
+        if (by_model := authors.notna() & cells[0].notna()).any():
+            theirs = as_model_labels(cells[0][by_model], rows[by_model], config)
+            rows, cells = as_judge(rows.assign(label=theirs), authors), [cells[0].mask(by_model)]
+            labels = count(by_model.sum(), "label")
+            notes.append(f"{labels} came from a model, as a column beside them says, and are not taken as human.")
+    ratings = [as_labels(column, rows, "table", config, notes) for column in cells]
     if len(ratings) > 1:
         votes = pd.concat([rows.assign(label=rating) for rating in ratings]).reset_index(names="row")
         return rows.assign(label=merge_judgments(votes, votes["row"], config, notes))

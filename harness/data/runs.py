@@ -20,10 +20,12 @@ from harness.data.formats.trec import read_run
 from harness.data.formats.values import as_numbers
 from harness.data.hashing import hash_text, pair_keys
 from harness.data.incumbent import looks_like_ranks
+from harness.data.judge_files import judge_files, read_model_labels
 from harness.data.labels import no_match
+from harness.data.model_labels import join_model_labels, opinion
 from harness.data.ranking_data import SHOWN, RankingData, Schema
 from harness.data.reading import Given, Votes, merge_votes, name_of, read_frames, read_votes
-from harness.data.scale import decide_scale
+from harness.data.scale import Scale, decide_scale
 from harness.errors import ConfigError, DataError, some, suggest
 
 # A TREC file; a table of `query`, `doc` and `score`; or, for the rows of the judgments' table, a column or the scores.
@@ -41,30 +43,35 @@ def read_runs(
     if "doc" not in votes.rows:
         votes.rows["doc"] = number_docs(votes.rows)
     votes = votes.joinable()
-    judged, read = merge_votes(votes, config, notes).rows, partial(_read, votes=votes, config=config)
+    merged, read = merge_votes(votes, config, notes), partial(_read, votes=votes, config=config)
+    judged, files = merged.rows, judge_files(config, [] if votes.table is None else list(votes.table))
+    scale = Scale()
     if votes.counts is None:
         check_no_log_keys(config)
-    elif not len(judged):  # clicks alone: every result that was shown is known
+    if votes.counts is not None and not len(judged):  # every result that was shown is known
+        scale = Scale(from_clicks=True)
         judged = votes.rows[votes.rows["pair"].isin(votes.counts["pair"])][["query", "doc"]].assign(label=np.nan)
-    from_clicks = votes.counts is not None and judged["label"].isna().all()
-    if not from_clicks and not (judged["label"] > (config.scale or (0,))[0]).any():
+    elif not len(judged) and (files or len(merged.model_labels)):
+        judged, scale = votes.rows[["query", "doc"]].assign(label=np.nan), Scale(from_model=True)
+    elif not (judged["label"] > (config.scale or (0,))[0]).any():
         raise DataError(f"{name_of(judgments)} has no label above the worst grade, so no run can be told from another.")
     known, found = _with_runs(judged, sources, read)
-    schema = Schema()
-    if not from_clicks:
+    known = join_model_labels(known, pd.concat([merged.model_labels, read_model_labels(files, known, config)]), notes)
+    if scale.from_model:
+        known["label"] = opinion(known)
+        scale = replace(scale, best=known["label"].max())
+    elif not scale.from_clicks:
         returned = np.bincount(np.concatenate([rows for rows, _ in found]), minlength=len(known)) > 0
         matched = returned[known["label"].notna()]
         notes.append(f"{matched.mean():.1%} of {len(matched):,} judgments are of a document that some run returns.")
         has_unjudged = known["label"][known["query"].isin(judged["query"].unique())].hasnans
-        schema = Schema(
-            scale=decide_scale(judged["label"].to_numpy(), has_unjudged, votes.form, config, name_of(judgments), notes)
-        )
-    rows = known.assign(label=known["label"] - schema.scale.worst, input_order=np.arange(len(known)))
+        scale = decide_scale(judged["label"].to_numpy(), has_unjudged, votes.form, config, name_of(judgments), notes)
+    rows = known.assign(label=known["label"] - scale.worst, input_order=np.arange(len(known)))
     if "junk" in rows:
         rows["junk"] = rows["junk"].eq(True)
     features = np.empty((len(rows), 0), np.float32)
     rows = with_units(_with_descriptions(rows, votes.rows, config.columns), features, False, notes)
-    data = RankingData(features, rows, replace(schema, notes=tuple(notes)))
+    data = RankingData(features, rows, Schema(notes=tuple(notes), scale=scale))
     if votes.counts is None:
         return data, found
     return with_clicks(replace(data, rows=rows.assign(pair=pair_keys(rows))), votes.counts), found

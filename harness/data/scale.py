@@ -29,6 +29,12 @@ class Scale:
     best: float = 1.0
     only_positives: bool = False  # a row without a label counts as irrelevant, and nothing is estimated
     from_clicks: bool = False  # nobody judged anything, and the labels are raw click rates
+    from_model: bool = False  # nobody judged anything, and the labels are a model judge's
+
+    @property
+    def is_unjudged(self) -> bool:
+        """The labels stand in until people's judgments take their place."""
+        return self.from_clicks or self.from_model
 
     def __str__(self) -> str:
         return f"{self.worst:g} to {self.best:g}"

@@ -2,9 +2,11 @@
 
 import glob
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from dataclasses import replace
 from pathlib import Path
 
+from harness.config import DataConfig
 from harness.errors import DataError, some
 
 PARTS = {
@@ -16,7 +18,25 @@ PARTS = {
 _NOT_DATA = re.compile(r"(?i)^([._]|readme|licen[cs]e)|\.(query|group|md|crc|pdf)$")
 
 
-def locate(path: str, exclude: Collection[str | None] = ()) -> dict[Path, str | None]:
+def is_found(path: str) -> bool:
+    given = Path(path).expanduser()
+    return given.exists() or bool(glob.glob(str(given)))  # noqa: PTH207
+
+
+def relocated(config: DataConfig, place: Callable[[str], str]) -> DataConfig:
+    """The settings, with each file where `place` says that it is. Model labels may name a column instead."""
+    path, judgments, clicks = (source and place(source) for source in (config.path, config.judgments, config.clicks))
+    labels = tuple(place(source) if is_found(place(source)) else source for source in config.model_labels)
+    return replace(config, path=path, judgments=judgments, clicks=clicks, model_labels=labels)
+
+
+def beside_the_data(config: DataConfig) -> list[str]:
+    """The files, folders and globs that are read as well as `data.path`."""
+    labels = [source for source in config.model_labels if source != config.path and is_found(source)]
+    return [source for source in (config.judgments, config.clicks, *labels) if source]
+
+
+def locate(path: str, exclude: Collection[str] = ()) -> dict[Path, str | None]:
     """Each file to read, with its part: train, valid, test, a fold's number, or None."""
     given = Path(path).expanduser()
     if given.is_file():
@@ -24,7 +44,7 @@ def locate(path: str, exclude: Collection[str | None] = ()) -> dict[Path, str | 
     folds = {entry: number for entry in _entries(path) if entry.is_dir() and (number := _fold_number(entry))}
     if folds:
         return _test_files(folds)
-    skipped = {Path(other).resolve() for other in exclude if other}
+    skipped = {Path(other).resolve() for other in exclude}
     files = [file for file in list_files(path) if file.resolve() not in skipped] or list_files(path)
     parts = {file: _named_part(file) or _fold_number(file) for file in files}
     if len(set(parts.values())) == 1:

@@ -139,7 +139,7 @@ def model_clicks(
     the signals. Inputs are scaled so that each slope has a prior deviation of 1.
     """
     columns = np.zeros((len(collection), len(signals.prior)))
-    columns[signals.rows] = signals.columns * signals.prior
+    columns[signals.rows] = signals.columns * np.hypot(signals.prior, signals.expected)
     shown = collection.grades.judged & collection.is_candidate
     documents = np.union1d(signals.rows, np.flatnonzero(shown))
     inputs = np.column_stack((columns, *(_OWN_ORDER_PRIOR * discount for discount in discounts)))

@@ -7,6 +7,7 @@ from harness.arrays import Array
 from harness.config import Config
 from harness.data.hashing import pair_keys
 from harness.data.ranking_data import RankingData
+from harness.estimation.assisted import AssistedModel
 from harness.estimation.attractiveness import ClickModel
 from harness.estimation.relevance import RelevanceModel
 from harness.files import digest
@@ -29,8 +30,11 @@ def choose_to_judge(
 
     `stake` is how differently the runs count on each document. `item` survives a spreadsheet that mangles ids.
     """
-    never_judged = collection.is_candidate if collection.data.schema.scale.from_clicks else collection.unjudged
-    worth = _worth(collection, model, stake, depth) * (never_judged & collection.spread(tested))
+    scale = collection.data.schema.scale
+    never_judged = collection.is_candidate if scale.is_unjudged else collection.unjudged
+    worth = _worth(collection, None if scale.from_model else model, stake, depth) * (
+        never_judged & collection.spread(tested)
+    )
     by_worth = np.flatnonzero(worth > 0)
     by_worth = by_worth[np.argsort(-worth[by_worth], kind="stable")]
     budget = min(config.judge.budget or PER_QUERY * int(tested.sum()), len(by_worth))
@@ -44,20 +48,24 @@ def choose_to_judge(
     return _laid_out(collection.data, rows[by_query], chances[drawn][by_query], config)
 
 
+def judgments_saved(model: AssistedModel, stake: Array, depth: int) -> int:
+    """How many of the best-chosen human judgments would leave a comparison as certain as the model labels do."""
+    helped, alone = (_worth(model.collection, each, stake, depth) ** 2 for each in (model, model.unassisted))
+    return int(np.sum(np.cumsum(np.sort(alone)) > helped.sum()))
+
+
 def _laid_out(data: RankingData, rows: Array, chances: Array, config: Config) -> pd.DataFrame:
-    ids = data.rows.filter(["query", "text", "doc"]).iloc[rows].rename(columns={"text": "query_text"})
-    name = digest(pair_keys(ids).tolist(), chances.tolist())[:6]
-    ids.insert(0, "item", [f"j{name}-{number + 1}" for number in range(len(ids))])
-    answers = pd.DataFrame({"label": np.nan, "scale": _scale(data, config), "probability": chances}, ids.index)
-    shown = data.shown(rows).rename(
-        columns=lambda column: f"{column} (shown)" if column in {*ids, *answers} else column
+    name = digest(pair_keys(data.rows.iloc[rows]).tolist(), chances.tolist())[:6]
+    items = [f"j{name}-{number + 1}" for number in range(len(rows))]
+    listed = data.for_a_judge(
+        rows, {"label": np.nan, "scale": _scale(data, config), "probability": chances, "item": items}
     )
-    return pd.concat([ids, shown, answers], axis=1).reset_index(drop=True)
+    return listed[["item", *listed.columns[:-1]]]
 
 
 def _scale(data: RankingData, config: Config) -> str:
     """In the words that the data's own labels use."""
-    if data.schema.scale.from_clicks:
+    if data.schema.scale.is_unjudged:
         return "from 0 (irrelevant) to 3 (best)"
     named = {name: grade for name, grade in (config.data.grades or {}).items() if grade is not None}
     if len(named) > 1:

@@ -1,7 +1,7 @@
 """Regression with a random intercept for each query, by penalised likelihood (Breslow and Clayton, 1993)."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import expit
@@ -20,12 +20,25 @@ class MixedFit:
     intercepts: Array
 
 
-def fit_mixed_logit(inputs: Array, outcomes: Array, queries: Array, query_count: int, prior: Array) -> MixedFit:
-    def score_and_information(logits: Array) -> tuple[Array, Array]:
-        chance = expit(logits)
-        return outcomes - chance, chance * (1 - chance)
+def fit_mixed_logit(
+    inputs: Array,
+    outcomes: Array,
+    queries: Array,
+    query_count: int,
+    prior: Array,
+    expected: Array | None = None,
+    weights: Array | float = 1.0,
+) -> MixedFit:
+    """`expected` is the mean of each slope's prior; by default 0."""
+    expected = np.zeros(len(prior)) if expected is None else expected
+    offset = inputs @ expected
 
-    return fit_mixed(inputs, score_and_information, queries, query_count, prior)
+    def score_and_information(logits: Array) -> tuple[Array, Array]:
+        chance = expit(logits + offset)
+        return weights * (outcomes - chance), weights * chance * (1 - chance)
+
+    fit = fit_mixed(inputs, score_and_information, queries, query_count, prior)
+    return replace(fit, slopes=fit.slopes + expected)
 
 
 def fit_mixed(

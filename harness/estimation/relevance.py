@@ -6,8 +6,9 @@ have highly relevant ones. docs/methods.md has the formulas.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -26,7 +27,8 @@ _MAX_LOGIT = 30.0  # keeps the odds finite
 # Deviations of the normal priors, in log-odds.
 _INTERCEPT_PRIOR = 10.0  # as good as none
 _STEP_PRIOR = 2.0  # the chance of a later step lies between about 2% and 98%
-_LATER_SHRINKAGE = 2  # few documents reach the later steps, so their slopes are held twice as tightly
+_LATER_INTERCEPT_PRIOR = 1.0
+_LATER_WORTH = 1 / 3  # what is expected of a signal at the later steps, against the first
 _LEVEL_OUTSIDE_PRIOR = 1.5  # the odds outside the pool may well be a quarter, or four times, what the pool suggests
 _SLOPE_OUTSIDE_SHRINKAGE = 3  # a signal's slope changes outside the pool by less than the slope itself
 _OWN_FINDS_PRIOR = 0.5  # a run's top rank may tell a little more than the signals do
@@ -38,6 +40,7 @@ class Assumption(NamedTuple):
     odds: float = 1.0  # multiplies their odds of each step up the grades
     trust: float = 1.0  # the share of the model's distinctions among them that is real
     tilt: float = 0.0  # with clicks: added to the exponent of the examination curve
+    model_labels: bool = True  # whether they are used, if there are any
 
 
 AS_MODELLED = Assumption()
@@ -47,12 +50,17 @@ AS_MODELLED = Assumption()
 class RelevanceModel:
     collection: Collection
     unjudged: Array  # the documents that it estimates
+    rows: Array  # those that it could estimate
     inputs: Array  # theirs
     first: MixedFit
     later: MixedFit  # its slopes start with a threshold for each later step
     grades: Array  # the grade that each level stands for
     signal_score: Array  # of every document, from the signals alone
     calibrated: bool  # by judgments drawn at random from outside the pool
+
+    def about(self, documents: Array) -> Self:
+        """The same model, estimating these documents instead, even if they are judged."""
+        return replace(self, unjudged=np.intersect1d(documents, self.rows))
 
     def chances(self) -> Array:
         """P(level), with a row for each unjudged document."""
@@ -87,25 +95,33 @@ class RelevanceModel:
                 _climb(*against[assumption.trust], assumption.odds, quantiles, self.grades, self.unjudged, labels)
             yield label_sets
 
+    @cached_property
+    def _unjudged_inputs(self) -> Array:
+        return np.asarray(self.inputs[np.searchsorted(self.rows, self.unjudged)])
+
     def _odds_against(self, first: Array, later: Array, trust: float) -> tuple[Array, Array, Array]:
         """Each document's odds against the first step and against later ones, and each later step's factor."""
         query, steps = self.collection.owner[self.unjudged], len(self.grades) - 2
 
         def against(fit: MixedFit, slopes: Array) -> Array:
-            logits = distrusted(self.inputs @ slopes + fit.intercepts[query], query, trust)
+            logits = distrusted(self._unjudged_inputs @ slopes + fit.intercepts[query], query, trust)
             return np.asarray(np.exp(-logits.clip(-_MAX_LOGIT, _MAX_LOGIT)))
 
         return against(self.first, first), against(self.later, later[steps:]), np.exp(-later[:steps])
 
 
 def fit_relevance(
-    collection: Collection, signals: Signals, discounts: Sequence[Array], judged_later: Array | None
+    collection: Collection,
+    signals: Signals,
+    discounts: Sequence[Array],
+    judged_later: Array | None,
+    weights: Array | None = None,
 ) -> RelevanceModel:
     """`discounts` is how much each of the leading runs counts on each document.
 
     `judged_later` is a mask of the documents judged after the first pool, if enough of them were drawn at random.
     They get terms of their own, so that they, and not the pool, decide the level outside it, how far the signals
-    hold there, and whether a run's own finds are any good.
+    hold there, and whether a run's own finds are any good. `weights` are those of the documents' judgments.
     """
     judged, unjudged = collection.grades.judged[signals.rows], collection.unjudged[signals.rows]
     fitted = np.flatnonzero(judged)
@@ -113,32 +129,44 @@ def fit_relevance(
     grades, levels = _levels(collection.grades.labels, signals.rows[fitted])
     query, queries = collection.owner[signals.rows[fitted]], len(collection.queries)
 
-    def design(columns: Array, prior: Array) -> tuple[Array, Array]:
-        inputs, priors = [columns - columns[fitted].mean(axis=0), np.ones(len(columns))], [*prior, _INTERCEPT_PRIOR]
+    weight = np.ones(len(fitted)) if weights is None else weights[signals.rows[fitted]]
+
+    def design(signals: Signals) -> Signals:
+        columns = signals.columns
+        terms = signals._replace(columns=columns - columns[fitted].mean(axis=0)).joined(
+            np.ones(len(columns)), np.array([_INTERCEPT_PRIOR]), np.array([_LATER_INTERCEPT_PRIOR])
+        )
         if judged_later is not None:
             outside = unjudged | judged_later[signals.rows]
             extra = np.column_stack((columns, *(discount[signals.rows] for discount in discounts)))
-            inputs += [(extra - extra[outside & judged].mean(axis=0)) * outside[:, None], outside]
-            priors += [*(prior / _SLOPE_OUTSIDE_SHRINKAGE), *[_OWN_FINDS_PRIOR] * len(discounts), _LEVEL_OUTSIDE_PRIOR]
-        return np.column_stack(inputs), np.array(priors)
+            centre = extra[outside & judged].sum(axis=0) / max(np.sum(outside & judged), 1)
+            slopes = np.hypot(signals.prior, signals.expected) / _SLOPE_OUTSIDE_SHRINKAGE
+            prior = np.array([*slopes, *[_OWN_FINDS_PRIOR] * len(discounts), _LEVEL_OUTSIDE_PRIOR])
+            more = Signals.of(signals.rows, np.column_stack(((extra - centre) * outside[:, None], outside)), prior)
+            terms = terms.joined(more.columns, more.prior, more.later_prior)
+        return terms
 
-    inputs, prior = design(signals.columns, signals.prior)
-    first = fit_mixed_logit(inputs[fitted], levels > 0, query, queries, prior)
+    def first_step(terms: Signals) -> MixedFit:
+        return fit_mixed_logit(terms.columns[fitted], levels > 0, query, queries, terms.prior, terms.expected, weight)
+
+    first = first_step(terms := design(signals))
     if signals.has_incumbent and first.slopes[0] < 0:  # it would make the deepest documents the most relevant
-        inputs, prior = design(signals.columns[:, 1:], signals.prior[1:])
-        first = fit_mixed_logit(inputs[fitted], levels > 0, query, queries, prior)
+        first = first_step(terms := design(signals.without_incumbent()))
 
     # A row for each later step that a document attempted, which is each step from a level that it reached.
     steps = len(grades) - 2
     document, step = np.nonzero(levels[:, None] > np.arange(steps))
-    attempts = np.hstack((np.eye(steps)[step], inputs[fitted[document]]))
-    later_prior = np.append(np.full(steps, _STEP_PRIOR), prior.clip(max=_STEP_PRIOR) / _LATER_SHRINKAGE)
-    later = fit_mixed_logit(attempts, levels[document] > step + 1, query[document], queries, later_prior)
+    attempts = np.hstack((np.eye(steps)[step], terms.columns[fitted[document]]))
+    later_prior = np.append(np.full(steps, _STEP_PRIOR), terms.later_prior)
+    expected = np.append(np.zeros(steps), _LATER_WORTH * terms.expected)
+    later = fit_mixed_logit(
+        attempts, levels[document] > step + 1, query[document], queries, later_prior, expected, weight[document]
+    )
 
     signal_score = np.zeros(len(collection))
-    signal_score[signals.rows] = signals.columns[:, int(signals.has_incumbent) :].sum(axis=1)
+    signal_score[signals.rows] = signals.score
     return RelevanceModel(
-        collection, signals.rows[unjudged], inputs[unjudged], first, later, grades, signal_score,
+        collection, signals.rows[unjudged], signals.rows, terms.columns, first, later, grades, signal_score,
         calibrated=judged_later is not None,
     )  # fmt: skip
 

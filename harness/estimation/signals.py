@@ -1,9 +1,10 @@
 """The relevance model's inputs: from the features where there are any, else from the runs' ranks."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from scipy.special import ndtri
 
 from harness.arrays import Array
 from harness.data.incumbent import incumbent_scores
@@ -25,10 +26,19 @@ _HUGE = 1e30  # a value beyond this stands for infinity
 _MIN_POOL_SPREAD = 0.1  # of a signal's spread over all documents: a narrow pool must not loosen its prior without end
 
 POOL_DEPTH = 100  # "complete" judgments for imported runs reach this deep, as TREC's do
-_DEEPEST = 2000  # the rank given to a document that a run did not return
+_LONG_LIST = 1000  # what a run's top is taken to be the top of, unless the runs all rank the same few candidates
+_NEARLY_ALL = 0.95
 _LIKENESS_DEPTH = 20  # runs are alike as far as their tops overlap
 _LIKENESS_POWER = 4  # so that only near copies share a vote
-_RANKS_PRIOR = 3.0  # in log-odds, for all runs together, from the deepest rank to the first
+# In log-odds for each standard deviation of height. A pool of one run's top 10 hardly shows what that run's rank is
+# worth, and a prior around 0 would then overrate all that it did not return. But the runs' slopes add up to much the
+# same in most collections, whichever run is the better.
+_HEIGHT_WORTH = 1.7
+_WORTH_PRIOR, _MAX_WORTH_PRIOR = 0.35, 1.0  # its deviation, for each further run: many runs measure it themselves
+_OWN_HEIGHT_PRIOR = 1.4  # how that worth is shared among the runs is left to the data
+
+_MAX_LATER_PRIOR = 1.0
+_LATER_SHRINKAGE = 2  # few documents reach the later steps, so their slopes are held twice as tightly
 
 
 class Signals(NamedTuple):
@@ -37,7 +47,33 @@ class Signals(NamedTuple):
     rows: Array
     columns: Array
     prior: Array  # the deviation of each column's slope
+    later_prior: Array  # the same for the steps after the first
+    expected: Array  # the mean of each column's slope
     has_incumbent: bool = False  # the first column comes from the incumbent's rank
+
+    @classmethod
+    def of(cls, rows: Array, columns: Array, prior: Array, has_incumbent: bool = False) -> Self:
+        """Signals of which nothing is expected beforehand."""
+        later_prior = (prior / _LATER_SHRINKAGE).clip(max=_MAX_LATER_PRIOR)
+        return cls(rows, columns, prior, later_prior, np.zeros(len(prior)), has_incumbent)
+
+    @property
+    def score(self) -> Array:
+        """What they suggest before any fit, leaving the incumbent aside."""
+        if self.expected.any():
+            return np.asarray(self.columns @ self.expected)
+        return np.asarray(self.columns[:, int(self.has_incumbent) :].sum(axis=1))
+
+    def joined(self, columns: Array, prior: Array, later_prior: Array) -> Self:
+        return self._replace(
+            columns=np.column_stack((self.columns, columns)),
+            prior=np.append(self.prior, prior),
+            later_prior=np.append(self.later_prior, later_prior),
+            expected=np.append(self.expected, np.zeros(len(prior))),
+        )
+
+    def without_incumbent(self) -> Self:
+        return type(self)(self.rows, self.columns[:, 1:], self.prior[1:], self.later_prior[1:], self.expected[1:])
 
 
 def from_features(collection: Collection, names: tuple[str, ...], labels: Array) -> Signals:
@@ -52,7 +88,7 @@ def from_features(collection: Collection, names: tuple[str, ...], labels: Array)
     # One deviation of a signal is expected to be worth about one unit of log-odds.
     prior = 1 / np.maximum(columns[judged].std(axis=0), _MIN_POOL_SPREAD * columns.std(axis=0) + 1e-9)
     candidates = np.flatnonzero(collection.is_candidate)
-    return Signals(candidates, columns[candidates], prior, data.has("incumbent"))
+    return Signals.of(candidates, columns[candidates], prior, data.has("incumbent"))
 
 
 def _out_of_fold_grades(collection: Collection, names: tuple[str, ...], judged: Array, labels: Array) -> Array:
@@ -91,18 +127,33 @@ def with_clicks(signals: Signals, rates: Array) -> Signals:
     """Where judgments decide, each document's debiased click rate is one more signal; NaN if it was never shown."""
     shown = ~np.isnan(rates[signals.rows])
     column = np.where(shown, rates[signals.rows] - np.nanmean(rates), 0)
-    prior = np.append(signals.prior, 1 / (np.nanstd(rates) + 1e-9))
-    return signals._replace(columns=np.column_stack((signals.columns, column)), prior=prior)
+    own = Signals.of(signals.rows, column, np.array([1 / (np.nanstd(rates) + 1e-9)]))
+    return signals.joined(own.columns, own.prior, own.later_prior)
 
 
 def from_ranks(collection: Collection, rankings: Sequence[Ranking], cutoff: int) -> Signals:
-    """How high each distinct run puts a document, from 0 if it is not returned to 1 at the first rank."""
+    """How high the distinct runs put a document on average, and how far each differs from that.
+
+    A height is the normal score of a rank. A document that a run did not return is in the middle of its list.
+    """
     returned = np.zeros(len(collection), bool)
     for ranking in rankings:
         returned[ranking.top(max(POOL_DEPTH, cutoff)).rows] = True
     rows = np.flatnonzero(returned)
-    heights = [np.log(_DEEPEST / np.minimum(collection.ranks(ranking)[rows], _DEEPEST)) for ranking in rankings]
-    return Signals(rows, np.column_stack(heights) / np.log(_DEEPEST), _RANKS_PRIOR * np.sqrt(_votes(rankings)))
+    columns, votes = _heights(collection, rankings, rows), _votes(rankings)
+    consensus = columns @ votes
+    worth_prior = np.clip(_WORTH_PRIOR * (1 / votes.max() - 1), _WORTH_PRIOR, _MAX_WORTH_PRIOR)
+    prior = _OWN_HEIGHT_PRIOR * np.sqrt(votes)
+    shared = Signals(rows, consensus, np.array([worth_prior]), np.array([worth_prior]), np.array([_HEIGHT_WORTH]))
+    return shared.joined(columns - consensus[:, None], prior, prior / _LATER_SHRINKAGE)
+
+
+def _heights(collection: Collection, rankings: Sequence[Ranking], rows: Array) -> Array:
+    ranks = np.column_stack([collection.ranks(ranking)[rows] for ranking in rankings])
+    if np.median(np.isfinite(ranks).mean(axis=0)) < _NEARLY_ALL:
+        return np.asarray(-ndtri((ranks.clip(max=_LONG_LIST / 2) - 0.5) / _LONG_LIST))
+    lengths = collection.spread(np.max([ranking.sizes for ranking in rankings], axis=0))[rows, None]
+    return np.asarray(-ndtri((np.minimum(ranks, lengths) - 0.5) / lengths))
 
 
 def _votes(rankings: Sequence[Ranking]) -> Array:

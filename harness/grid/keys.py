@@ -15,6 +15,7 @@ from harness.grid.executors import Executor, choose_executor
 
 MAX_CELLS = 10_000
 READING = ("data.columns", "data.duplicates", "data.negative", "data.grades", "data.scale", "data.only_positives")
+MODEL_LABELS = "data.model_labels"
 REVIEWING = ("baseline", "eval", "judge", "fail_on", "tracking")
 _GROUPS = ("ranker", "objective", "unjudged", "pairs")  # a member's name stands for the group
 _LAUNCHER = ("hydra/launcher", "hydra.launcher.")

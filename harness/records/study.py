@@ -53,6 +53,7 @@ class StudyRecord(History):
     invocation: str = ""  # of the command that last added to it
     others: list[str] = field(default_factory=list)  # baselines and imported runs
     judgments: str | None = None  # the file that holds all that were added since the snapshot
+    model_labels: str | None = None  # likewise
     inputs: list[str] = field(default_factory=list)  # the user's files, folders and globs that it has read
     written: dict[str, str] = field(default_factory=dict)  # the digest of each file of its report, as it wrote it
 

@@ -17,7 +17,7 @@ SUMMARY = "summary.json"
 
 Action = Literal["ship", "keep", "judge", "more_queries", "fix_data", "either"]
 Outcome = Literal["better", "worse", "equivalent", "cannot_tell"]
-Reason = Literal["noise", "few_queries", "unjudged", "position_bias", "leakage", "upside_down"]
+Reason = Literal["noise", "few_queries", "unjudged", "position_bias", "model_labels", "leakage", "upside_down"]
 Severity = Literal["high", "medium", "low"]
 Status = Literal["raised", "clear", "not_assessable"]
 # How unjudged documents count: as grade 0, dropped, drawn from the relevance model, or at their hidden grade.
@@ -53,6 +53,7 @@ class AssumedBias:
     odds: float
     trust: float
     tilt: float = 0.0
+    model_labels: bool = True
 
 
 @record
@@ -90,6 +91,7 @@ class Verdict(AgainstBaseline):
     caveats: tuple[str, ...] = ()
     indistinguishable: tuple[str, ...] = ()
     unjudged: Sensitivity | None = None
+    opinion: Outcome | None = None  # a model judge's, where no person has judged anything
 
     @property
     def is_withheld(self) -> bool:
@@ -215,6 +217,8 @@ class DataFacts:
     scale: tuple[float, float] | None = None
     left_out: dict[str, str] = field(default_factory=dict)
     labels_are_clicks: bool = False  # then "judged" means shown, and the plain figure is on raw clicks
+    labels_are_a_models: bool = False  # then "judged" means labelled by a model judge
+    model_judges: tuple[str, ...] = ()
     empty_queries: int
     unresolved_queries: int
     notes: tuple[str, ...]
@@ -306,6 +310,8 @@ class Summary:
     @property
     def view(self) -> View:
         """The one that decides."""
+        if self.verdict and self.verdict.opinion:
+            return self.verdict.view
         return "estimated" if self.to_judge and not self.only_positives else "plain"
 
     @property

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Collection
 from dataclasses import fields
 from typing import Any
 
@@ -58,14 +59,18 @@ def segments(summary: Summary) -> pd.DataFrame:
     return _comparisons(summary.segments, Segment)
 
 
-def as_sheet(table: pd.DataFrame) -> str:
+def as_sheet(table: pd.DataFrame, verbatim: Collection[str] = ()) -> str:
     """CSV for people: text that a spreadsheet would run as a formula gets a leading apostrophe."""
 
     def defuse(cell: Any) -> Any:
         cell = json.dumps(cell) if isinstance(cell, list | dict) else cell
         return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
-    text = {name: table[name].map(defuse) for name in table if not pd.api.types.is_numeric_dtype(table[name])}
+    text = {
+        name: table[name].map(defuse)
+        for name in table
+        if name not in verbatim and not pd.api.types.is_numeric_dtype(table[name])
+    }
     return str(table.assign(**text).to_csv(index=False, float_format="%.6g", lineterminator="\n"))
 
 

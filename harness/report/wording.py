@@ -79,7 +79,13 @@ def view_name(summary: Summary, view: View) -> str:
 
 def known(summary: Summary) -> str:
     """The word for a document that has a label."""
-    return "shown" if summary.data.labels_are_clicks else "judged"
+    return (
+        "shown"
+        if summary.data.labels_are_clicks
+        else "model-labelled"
+        if summary.data.labels_are_a_models
+        else "judged"
+    )
 
 
 def figure_name(summary: Summary, view: View | None = None) -> str:
@@ -98,9 +104,10 @@ def evidence(summary: Summary) -> str | None:
     interval = (
         f"{verdict.confidence:.0%} interval {span(verdict.interval)}" if None not in verdict.interval else "no interval"
     )
+    against = "By model labels, against" if verdict.opinion else "Against"
     return (
-        f"Against {quoted(verdict.baseline)}, the difference in {figure_name(summary)}, a measure of ranking quality, "
-        f"is {signed(verdict.difference)} ({interval}) over {count(verdict.queries, 'test query')}."
+        f"{against} {quoted(verdict.baseline)}, the difference in {figure_name(summary)}, a measure of ranking "
+        f"quality, is {signed(verdict.difference)} ({interval}) over {count(verdict.queries, 'test query')}."
     )
 
 

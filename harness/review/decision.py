@@ -7,6 +7,12 @@ from harness.errors import count, quoted, some
 from harness.records.summary import Decision, Summary, Verdict
 
 MAX_CAUTIONS = 3
+_OPINIONS = {
+    "better": "{} ranks better than {}",
+    "worse": "{} ranks worse than {}",
+    "equivalent": "{} ranks as well as {}",
+    "cannot_tell": "{} cannot be told from {}",
+}
 
 
 def decide(summary: Summary) -> Decision:
@@ -26,6 +32,13 @@ def decide(summary: Summary) -> Decision:
     if verdict.outcome == "equivalent":
         why = f"they differ by less than {verdict.min_effect:g}, too little to matter"
         return Decision(action="either", text=f"Use {winner} or {baseline}, whichever is cheaper: {why}.")
+    if verdict.opinion and summary.to_judge:
+        task = f"Have people check the {count(summary.to_judge.documents, 'result')} in `to_judge.csv` before deciding"
+        judges = some(map(quoted, summary.data.model_judges), 2)
+        view = _OPINIONS[verdict.opinion].format(winner, baseline)
+        return Decision(
+            action="judge", text=f"{task}: {view}, but that is only the opinion of the model judge {judges}."
+        )
     if (
         summary.to_judge
         and verdict.unjudged

@@ -30,6 +30,8 @@ def describe_data(data: RankingData, source: str | None, fingerprint: str, split
         scale=(scale.worst, scale.best),
         left_out=data.schema.left_out,
         labels_are_clicks=scale.from_clicks,
+        labels_are_a_models=scale.from_model,
+        model_judges=tuple(data.judges),
         empty_queries=int((empty & complete).sum()),
         unresolved_queries=int((empty & ~complete).sum()),
         notes=data.schema.notes,

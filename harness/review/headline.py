@@ -9,6 +9,7 @@ _WHY = {
     "few_queries": ": there are too few independent queries",
     "unjudged": ": it depends on documents that nobody judged",
     "position_bias": ": it depends on how strongly position sways clicks",
+    "model_labels": ": there is only a model judge's opinion",
     "leakage": ": the test data leaks into training",
     "upside_down": ": the incumbent's scores look upside down",
     None: "",

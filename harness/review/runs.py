@@ -8,7 +8,8 @@ import pandas as pd
 
 from harness.arrays import Array
 from harness.comparison.contest import Contest
-from harness.comparison.evaluator import Evaluator, RankedRun
+from harness.comparison.evaluator import Evaluator
+from harness.comparison.lineup import RankedRun
 from harness.config import AXES
 from harness.metrics.definitions import calibration_error
 from harness.metrics.metric import Metric

@@ -54,7 +54,7 @@ def review(
 ) -> Summary:
     """`judgments` are those added since the data was read. Failed runs are listed, and the rest compared."""
     check_settings(config)
-    judgments, history = judgments or Judgments(), history or History()
+    judgments, history = Judgments() if judgments is None else judgments, history or History()
     records, axes = [run.record for run in runs], swept_axes(history.requests)
     names, contest = name_runs(records, axes), hold_contest(data, runs, config, judgments, axes)
     labelled = contest.evaluator.data if contest else judgments.applied_to(data)
@@ -107,7 +107,8 @@ def _with_findings(summary: Summary, contest: Contest, findings: Mapping[str, Fi
     runs = measure_runs(contest, summary.runs)
     by_query = breakdown.by_query(contest, winner) if winner else None
     worst = [] if by_query is None else by_query[by_query["difference"] < 0].head(_WORST_QUERIES).to_dict("records")
-    listed = list_to_judge(contest) if evaluator.model or evaluator.has_unjudged else None
+    is_open = evaluator.model or evaluator.has_unjudged or evaluator.data.schema.scale.from_model
+    listed = list_to_judge(contest) if is_open else None
     return replace(
         summary,
         depth=evaluator.depth,

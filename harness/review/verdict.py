@@ -8,7 +8,8 @@ import numpy as np
 from harness.arrays import Array
 from harness.comparison.contest import MIN_UNITS_FOR_EQUIVALENCE, Contest
 from harness.comparison.differences import Difference
-from harness.comparison.evaluator import Evaluator, RankedRun
+from harness.comparison.evaluator import Evaluator
+from harness.comparison.lineup import RankedRun
 from harness.errors import count, quoted
 from harness.metrics.definitions import pair_accuracy
 from harness.metrics.metric import condense
@@ -41,6 +42,9 @@ def reach_verdict(contest: Contest, voided: bool, earlier: EarlierReview | None 
     is_unsigned = baseline.record.is_incumbent and not str(evaluator.config.data.incumbent).startswith("+")
     if outcome == "better" and is_unsigned and _is_upside_down(evaluator, baseline):  # anything would beat it
         outcome, reason = "cannot_tell", "upside_down"
+    opinion = outcome if evaluator.data.schema.scale.from_model and reason not in ("leakage", "upside_down") else None
+    if opinion:
+        outcome, reason = "cannot_tell", "model_labels"
     others = [name for name in evaluator.configurations if name in (contest.baseline, *contest.against_winner)]
     needed = difference.queries * (difference.detectable / settings.min_effect) ** 2
     return replace(
@@ -58,7 +62,8 @@ def reach_verdict(contest: Contest, voided: bool, earlier: EarlierReview | None 
             name for name in others if contest.outcome_against_winner(name) not in ("better", "worse")
         ),
         units=difference.units,
-        more_units=_more_units(difference, settings.min_effect) if outcome == "cannot_tell" else None,
+        opinion=opinion,
+        more_units=_more_units(difference, settings.min_effect) if (opinion or outcome) == "cannot_tell" else None,
         unjudged=sensitivity(contest, winner, earlier) if evaluator.model or evaluator.has_unjudged else None,
     )
 

@@ -9,12 +9,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from harness.config import INPUT_KEYS, plain
 from harness.data.judgments import Judgments
 from harness.data.ranking_data import RankingData
 from harness.data.reading import Given, as_given
 from harness.data.runs import RunSource
+from harness.data.sources import relocated
 from harness.errors import ConfigError
-from harness.grid.keys import READING, REVIEWING, allow_only, as_command, configure, executor_of, expand
+from harness.grid.keys import MODEL_LABELS, READING, REVIEWING, allow_only, as_command, configure, executor_of, expand
 from harness.grid.processes import load_ahead
 from harness.records.study import History
 from harness.records.summary import read_summary
@@ -45,10 +47,11 @@ def sweep(
 
 
 def compare(data: Any, runs: Any, settings: Mapping[str, Any], name: str | None, root: Root) -> Review:
-    allow_only(list(settings), ("name", *READING, *REVIEWING), "compare")
+    allow_only(list(settings), ("name", MODEL_LABELS, *READING, *REVIEWING), "compare")
     workspace, given, sources = _workspace(root), _given(data), _run_sources(runs, data)
     keys = _keys(settings, given, name, workspace)
     config = configure(keys)
+    given = given if isinstance(given, pd.DataFrame) else str(config.data.path)
     if config.name is None:
         history = History(from_frame=isinstance(given, pd.DataFrame))
         return InMemory(*read_imported(config, given, sources), config, history, Judgments()).reviewed()
@@ -88,9 +91,14 @@ def _keys(settings: Mapping[str, Any], data: Given | None, name: str | None, wor
             raise ConfigError(f"{key} is given both as an argument and in settings. Give it once.")
         if isinstance(value, str):
             keys[key] = value
-    for key in ("data.path", "data.judgments", "data.clicks"):
-        if isinstance(keys.get(key), str) and workspace.root != Path.cwd():
-            keys[key] = str(Path(keys[key]).expanduser().absolute())
+    if isinstance(labels := keys.get("data.model_labels"), pd.DataFrame):
+        raise ConfigError("data.model_labels names columns or files. Pass a DataFrame to Review.with_model_labels.")
+    if isinstance(labels, list | tuple):
+        keys["data.model_labels"] = [os.fspath(each) if isinstance(each, os.PathLike) else each for each in labels]
+    if workspace.root != Path.cwd():
+        files = {key: value for key, value in keys.items() if key in INPUT_KEYS}
+        whole = plain(relocated(configure(files).data, lambda path: str(Path(path).expanduser().absolute())))
+        keys |= {key: whole[key.removeprefix("data.")] for key in files}
     return keys
 
 

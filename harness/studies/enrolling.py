@@ -52,16 +52,18 @@ def _resume(invocation: Invocation, key: str, data: RankingData) -> Study:
         )
         if _has_same_labels(current, data):
             study.record.judgments, study.record.inputs = current.record.judgments, current.record.inputs
-        elif current.record.judgments:
+            study.record.model_labels = current.record.model_labels
+        elif current.record.judgments or current.record.model_labels:
+            key = "judgments" if current.record.judgments else "data.model_labels"
             invocation.notices.append(
-                f"Judgments added to it do not carry over. Pass them again: report {name} judgments=FILE"
+                f"Judgments added to it do not carry over. Pass them again: report {name} {key}=FILE"
             )
     return study
 
 
 def _has_same_labels(study: Study, data: RankingData) -> bool:
     """Added judgments still hold if only the features have changed."""
-    if study.record.data == data.fingerprint or not study.record.judgments:
+    if study.record.data == data.fingerprint or not (study.record.judgments or study.record.model_labels):
         return study.record.data == data.fingerprint
     with suppress(FileNotFoundError):
         old = RankingData.open(study.workspace.snapshots / study.record.data)

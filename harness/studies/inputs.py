@@ -3,8 +3,11 @@
 import glob
 import shlex
 from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 
+from harness.config import DataConfig
+from harness.data.sources import beside_the_data, relocated
 from harness.errors import ConfigError
 from harness.files import portable
 from harness.report.tables import TABLES
@@ -12,10 +15,9 @@ from harness.studies.study import Study
 from harness.tracking.location import artifact_folder, sqlite_file
 
 
-def note_inputs(study: Study, sources: Iterable[str | Path | None], stored: bool = False) -> None:
-    """Files, folders or globs, as just typed or as the study has `stored` them. Those in the project move with it."""
-    paths = [Path(located_input(study, str(source)) if stored else source) for source in sources if source]
-    noted = (portable(path, study.workspace.root) for path in paths)
+def note_inputs(study: Study, sources: Iterable[str | Path | None]) -> None:
+    """Files, folders or globs. Those in the project move with it."""
+    noted = (portable(Path(source), study.workspace.root) for source in sources if source)
     study.record.inputs = list(dict.fromkeys([*study.record.inputs, *noted]))
 
 
@@ -24,6 +26,16 @@ def located_input(study: Study, source: str) -> str:
     root, path = study.workspace.root, Path(source).expanduser()
     tails = [str(root.joinpath(*path.parts[start:])) for start in range(len(path.parts))] if path.is_absolute() else []
     return next((tail for tail in tails if any(_files(tail))), str(root / path))
+
+
+def located_data(study: Study) -> DataConfig:
+    """Its data settings, with each file where it is now."""
+    return relocated(study.config.data, partial(located_input, study))
+
+
+def data_inputs(study: Study) -> list[str]:
+    config = located_data(study)
+    return [*filter(None, [config.path]), *beside_the_data(config)]
 
 
 def check_output(out: Path, study: Study, also_read: Iterable[str] = ()) -> None:
@@ -38,9 +50,8 @@ def check_output(out: Path, study: Study, also_read: Iterable[str] = ()) -> None
     ):
         raise ConfigError(f"out={out} is among the files that a sweep stores. Choose another file.")
     if out.exists():
-        own = [config.data.path, config.data.judgments, config.data.clicks, *study.record.inputs]
-        own += _named_in(study.record.commands)
-        sources = [*(located_input(study, source) for source in own if source), *also_read]
+        own = [*study.record.inputs, *_named_in(study.record.commands)]
+        sources = [*data_inputs(study), *(located_input(study, source) for source in own if source), *also_read]
         if any(out.samefile(file) for source in sources for file in _files(source)):
             raise ConfigError(f"out={out} is an input of {study.name} or of this command. Choose another file.")
 

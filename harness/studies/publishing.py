@@ -12,7 +12,7 @@ from harness.errors import ConfigError
 from harness.records.summary import SUMMARY, ShippedModel, Summary
 from harness.report.writing import render_report
 from harness.review.summarising import review
-from harness.studies.inputs import note_inputs
+from harness.studies.inputs import data_inputs, note_inputs
 from harness.studies.judgments import keep_list, stored_judgments
 from harness.studies.keeping import store_report
 from harness.studies.scrubbing import scrub
@@ -69,7 +69,7 @@ def publish(study: Study, tracking: TrackingConfig, warn: Callable[[str], None])
         tracking = config.tracking
     summary = review_study(study)
     study.record.config["tracking"] = to_store(tracking, study.workspace.root)
-    note_inputs(study, [config.data.path, config.data.judgments, config.data.clicks], stored=True)
+    note_inputs(study, data_inputs(study))
     study.save()  # only now: settings that the review refuses are not kept
     if summary.tables.to_judge is not None:
         keep_list(study, summary.tables.to_judge)

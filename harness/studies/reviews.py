@@ -13,7 +13,7 @@ from harness.data.judgments import Judgments
 from harness.data.ranking_data import RankingData
 from harness.data.reading import as_given
 from harness.errors import ConfigError
-from harness.estimation.rounds import add_round
+from harness.estimation.rounds import add_model_labels, add_round
 from harness.records.run import ScoredRun
 from harness.records.study import History
 from harness.records.summary import Flag, Summary, Verdict
@@ -25,7 +25,8 @@ from harness.review.gate import failing
 from harness.review.summarising import review
 from harness.studies import shipping
 from harness.studies.explaining import explain, explain_stored
-from harness.studies.judgments import add_judgments
+from harness.studies.judgments import add_judgments, add_labels_of_models
+from harness.studies.labelling import pairs_to_label, stored_pairs_to_label
 from harness.studies.publishing import publish
 from harness.studies.study import Study
 from harness.studies.workspace import Workspace
@@ -127,6 +128,14 @@ class Review:
         """The documents that would best settle the comparison. Fill in `label`, and pass it to `with_judgments`."""
         return _copy(self.summary.tables.to_judge, ["item", "query", "doc", "label", "scale", "probability"])
 
+    @property
+    def to_label(self) -> pd.DataFrame:
+        """The pairs worth sending to a model judge. Fill in `model_label`, and pass it to `with_model_labels`."""
+        origin = self._origin
+        if isinstance(origin, Stored):
+            return stored_pairs_to_label(origin.study())
+        return pairs_to_label(origin.data, origin.runs, origin.config, origin.judgments)
+
     def markdown(self) -> str:
         """The text of `report.md`."""
         return markdown(self.summary)
@@ -158,8 +167,22 @@ class Review:
                 return published(study, origin.tracking)
         lists, config = (*origin.lists, self.to_judge), _reading(origin.config, settings)
         added = add_round(origin.data, origin.judgments, returned, lists, config.data)
+        return self._after(origin, added)
+
+    def with_model_labels(self, labels: PathOrFrame, settings: dict[str, Any] | None = None) -> "Review":
+        """The review with a model judge's labels as inputs of the estimate. Otherwise as `with_judgments`."""
+        origin, given = self._origin, [as_given(labels)]
+        if isinstance(origin, Stored):
+            with origin.workspace.owning(origin.name):
+                study = origin.study()
+                add_labels_of_models(study, given, _reading(study.config, settings).data)
+                return published(study, origin.tracking)
+        config = _reading(origin.config, settings).data
+        return self._after(origin, add_model_labels(origin.data, origin.judgments, given, config))
+
+    def _after(self, origin: InMemory, judgments: Judgments) -> "Review":
         history = replace(origin.history, before_judgments=self.summary.as_earlier())
-        return replace(origin, judgments=added, lists=lists, history=history).reviewed()
+        return replace(origin, judgments=judgments, lists=(*origin.lists, self.to_judge), history=history).reviewed()
 
     def predict(self, rows: PathOrFrame, run: str | None = None, fold: int | None = None) -> pd.DataFrame:
         """`query`, `doc`, `score` and `rank` for each row, in the order given; by default from this review's winner."""
@@ -172,7 +195,7 @@ class Review:
 
 def _reading(config: Config, settings: dict[str, Any] | None) -> Config:
     if strange := [key for key in settings or () if not key.startswith("data.")]:
-        raise ConfigError(f"with_judgments has no use for the key {strange[0]}.")
+        raise ConfigError(f"Only the keys under data. say how to read labels, and {strange[0]} is not one.")
     return parse(Config, amended(plain(config), settings or {}))
 
 

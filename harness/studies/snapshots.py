@@ -3,7 +3,6 @@
 import shutil
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 
 import pandas as pd
 
@@ -11,7 +10,7 @@ from harness.data.loading import load_cached
 from harness.data.ranking_data import RankingData
 from harness.data.runs import read_runs
 from harness.errors import DataError, HarnessError
-from harness.studies.inputs import located_input
+from harness.studies.inputs import located_data
 from harness.studies.study import Study
 
 
@@ -35,11 +34,9 @@ def snapshot(study: Study) -> RankingData:
 
 
 def _readings(study: Study) -> Iterator[RankingData]:
-    config, runs = study.config.data, study.runs()
-    path, judgments, clicks = (s and located_input(study, s) for s in (config.path, config.judgments, config.clicks))
-    config = replace(config, path=path, judgments=judgments, clicks=clicks)
+    config, runs = located_data(study), study.runs()
     if imported := [pd.read_parquet(run.scores_path) for run in runs if run.record.kind == "imported"]:
-        yield read_runs(str(path), imported, config)[0]
+        yield read_runs(str(config.path), imported, config)[0]
         return
     # The columns that are read depend on the `data.features` of one command's cells, which may be any of these.
     rules = [frozenset(run.record.config["data"]["features"] or ()) for run in runs if run.record.kind == "trained"]

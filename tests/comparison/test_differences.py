@@ -1,5 +1,7 @@
 """Differences and their intervals, against scipy and sums done by hand."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from comparison.handmade import as_given, as_trained, at_one, duels, hits, loaded, pooled, scoring
@@ -123,8 +125,21 @@ def test_the_shallower_the_pool_the_wider_the_range_of_assumptions(depth, overra
     """One over the root of the judged share, from 2 to 5."""
     frame = pooled(table(20, 36), depth)
     verdict = harness.compare(frame, ["b", "a"], {"eval.metric": "ndcg@36"}).verdict
+    assert [(each.odds, each.trust) for each in verdict.unjudged.assumptions] == [(1, 1), (1 / overrating, 1), (1.5, 1)]
+    with_features = contest_of(loaded(frame), old=frame["b"].to_numpy(), new=frame["a"].to_numpy()).evaluator
     expected = [(1, 1), (1 / overrating, 1), (1 / overrating, 0.5), (1.5, 1), (1.5, 0.5)]
-    assert [(each.odds, each.trust) for each in verdict.unjudged.assumptions] == expected
+    assert [(each.odds, each.trust) for each in with_features.assumptions] == expected
+
+
+def test_the_ends_of_a_range_count_as_one_more_error():
+    values = np.column_stack((np.zeros(100), np.tile([0.0, 0.2], 50)))
+    centre, contrast = Measurement.exact(values), np.array([[-1.0], [1.0]])
+    ends = tuple(Measurement.exact(values + np.array([0, move])) for move in (-0.04, 0.01))
+    (plain,), (ranged,) = (
+        differences([each], contrast, 0.95, None, None) for each in (centre, replace(centre, ends=ends))
+    )
+    margin = plain.high - 0.1
+    assert ranged.interval == pytest.approx((0.1 - np.hypot(margin, 0.04), 0.1 + np.hypot(margin, 0.01)))
 
 
 def test_the_estimate_is_the_mean_over_the_completed_labels():

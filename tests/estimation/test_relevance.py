@@ -8,6 +8,7 @@ from comparison.handmade import loaded, pooled
 from scipy import stats
 from scipy.optimize import minimize
 from scipy.special import expit, logit
+from scipy.stats import norm
 from support import contest_of, table
 
 from harness.config import Conventions
@@ -37,7 +38,7 @@ def climbing(queries=30, docs=100, outside=0.0):
 
 def fitted(frame, judged, judged_later=None):
     collection = collection_of(frame.assign(label=frame["label"].where(judged)))
-    signals = Signals(np.arange(len(frame)), frame[["a"]].to_numpy(), np.ones(1))
+    signals = Signals.of(np.arange(len(frame)), frame[["a"]].to_numpy(), np.ones(1))
     return fit_relevance(collection, signals, [], judged_later)
 
 
@@ -89,7 +90,7 @@ def test_the_incumbents_rank_is_used_only_if_higher_means_better(sign):
     frame, _ = climbing(10, 40)
     frame["label"] *= frame.index % 2  # so that relevant and irrelevant are not equally common
     collection = collection_of(frame.assign(label=frame["label"].where(frame["c"] > 0)))
-    signals = Signals(np.arange(400), frame[["a", "b"]].to_numpy() * [sign, 1], np.ones(2), has_incumbent=True)
+    signals = Signals.of(np.arange(400), frame[["a", "b"]].to_numpy() * [sign, 1], np.ones(2), has_incumbent=True)
     model = fit_relevance(collection, signals, [], None)
     follows = np.corrcoef(frame["a"][model.unjudged], 1 - model.chances()[:, 0])[0, 1]
     assert follows > 0.7 if sign > 0 else abs(follows) < 0.2
@@ -151,11 +152,15 @@ def test_runs_that_resemble_each_other_share_one_vote():
     collection, rows = collection_of(frame), np.arange(1000)
     rankings = [collection.rank(rows, frame["a"].to_numpy() * sign) for sign in (1, 2, -1)]
     signals = from_ranks(collection, rankings, 10)
-    assert signals.prior**2 / np.sum(signals.prior**2) == pytest.approx([0.25, 0.25, 0.5], abs=1e-4)
-    assert np.linalg.norm(signals.prior) == pytest.approx(from_ranks(collection, rankings[:1], 10).prior[0])
+    own = signals.prior[1:]
+    assert own**2 / np.sum(own**2) == pytest.approx([0.25, 0.25, 0.5], abs=1e-4)
+    assert np.linalg.norm(own) == pytest.approx(from_ranks(collection, rankings[:1], 10).prior[1])
     assert not signals.has_incumbent
     ranks = frame.groupby("query")["a"].rank(ascending=False)
-    assert signals.columns[:, 0] == pytest.approx(1 - np.log(ranks) / np.log(2000))
+    assert signals.columns[:, :2].sum(axis=1) == pytest.approx(norm.isf((ranks - 0.5) / 200))
+    tops = from_ranks(collection, [ranking.top(20) for ranking in rankings], 10)  # of lists whose length is not known
+    known = ranks[tops.rows].where(ranks <= 20, 500)
+    assert tops.columns[:, :2].sum(axis=1) == pytest.approx(norm.isf((known - 0.5) / 1000))
     assert from_ranks(collection, rankings[:1], 10).rows.tolist() == frame.index[ranks <= 100].tolist()
 
 
