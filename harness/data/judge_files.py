@@ -74,4 +74,4 @@ def _read(source: Path | pd.DataFrame, name: str, config: DataConfig) -> pd.Data
     labels = {MODEL + column: as_model_labels(frame[column], rows, config) for column in columns}
     if len(labels) > 1:
         return rows.assign(**labels)
-    return as_judge(rows.assign(label=labels.popitem()[1]), model_authors(frame, columns).fillna(name))
+    return as_judge(rows.assign(label=labels.popitem()[1]), model_authors(frame, columns, is_model=bool).fillna(name))

@@ -1,7 +1,7 @@
 """Labels from an LLM or another model. They are kept apart from the human ones: a column a judge, on its own scale."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from pathlib import Path
 
@@ -37,7 +37,9 @@ def as_judge(rows: pd.DataFrame, judges: pd.Series | str) -> pd.DataFrame:
     return rows.assign(label=rows["label"].where(judges.isna()), **theirs)
 
 
-def model_authors(frame: pd.DataFrame, taken: Collection[str]) -> pd.Series:
+def model_authors(
+    frame: pd.DataFrame, taken: Collection[str], is_model: Callable[[str], bool] = names_a_model
+) -> pd.Series:
     """The model that gave each row's label, where a column says so, as `annotator` or `llm_reasoning` may."""
     authors = pd.Series(None, frame.index, dtype="str")
     for column in (name for name in frame if name not in taken and not pd.api.types.is_numeric_dtype(frame[name])):
@@ -47,7 +49,7 @@ def model_authors(frame: pd.DataFrame, taken: Collection[str]) -> pd.Series:
             if describes_a_model(column):
                 authors = authors.fillna(cells.mask(cells.notna() & (len(values) > MAX_JUDGES), column))
             elif column.casefold() != "model" or len(values) <= MAX_JUDGES:  # a product has a model too
-                authors = cells.where(cells.isin(list(filter(names_a_model, values)))).fillna(authors)
+                authors = cells.where(cells.isin(list(filter(is_model, values)))).fillna(authors)
     return authors
 
 

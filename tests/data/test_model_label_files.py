@@ -55,12 +55,12 @@ def test_each_form_gives_the_same_review(name, here, expected):
 
 def test_a_table_may_hold_several_judges_by_row_or_by_column_and_in_words(here):
     words = np.where(FRAME["fair"] > 1, "Yes", "no")
-    pd.concat([IDS.assign(model="gpt-4o", label=FRAME["fair"]), IDS.assign(model="llama3", label=1)]).to_csv(
+    pd.concat([IDS.assign(model="gpt-4o", label=FRAME["fair"]), IDS.assign(model="our-own", label=1)]).to_csv(
         "long.csv", index=False
     )
     IDS.assign(gpt_label=words, claude_label=FRAME["fair"]).to_csv("wide.csv", index=False)
     data = harness.load(FRAME, model_labels=["long.csv", "wide.csv"])
-    assert data.judges == ["claude_label", "gpt-4o", "gpt_label", "llama3"]
+    assert data.judges == ["claude_label", "gpt-4o", "gpt_label", "our-own"]
     rows = data.rows.sort_values("input_order")
     assert rows["model:gpt_label"].tolist() == (FRAME["fair"] > 1).tolist()
     assert rows["model:gpt-4o"].tolist() == FRAME["fair"].tolist()
