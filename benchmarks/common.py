@@ -31,23 +31,29 @@ class Cost(NamedTuple):
     seconds: float
     gigabytes: float  # the peak over the process and its children, counting shared pages once
     output: str
+    own_gigabytes: float  # the same without mapped files, whose pages the system can take back
+    processor_seconds: float
 
 
-def run_process(arguments, folder):
-    """Run Python in a folder, as a user would."""
+def run_process(arguments, folder, awaited=None):
+    """Run Python in a folder, as a user would. With `awaited`, `seconds` is the time until it prints that text."""
     with tempfile.TemporaryFile("w+") as output:
-        start, peak = time.perf_counter(), 0
+        start, peak, own, before = time.perf_counter(), 0, 0, sum(os.times()[2:4])
         process = psutil.Popen([sys.executable, *map(str, arguments)], cwd=folder, stdout=output, stderr=output)
+        shown = None
         while process.poll() is None:
+            if awaited and not shown and awaited.encode() in os.pread(output.fileno(), 1 << 20, 0):
+                shown = time.perf_counter() - start
             with suppress(psutil.Error):
                 memories = [member.memory_info() for member in (process, *process.children(recursive=True))]
                 peak = max(peak, sum(m.rss - m.shared for m in memories) + max(m.shared for m in memories))
-            time.sleep(0.05)
-        seconds = time.perf_counter() - start
+                own = max(own, sum(m.rss - m.shared for m in memories))
+            time.sleep(0.02)
+        seconds = shown or time.perf_counter() - start
         output.seek(0)
         if process.returncode:
             sys.exit(output.read())
-        return Cost(seconds, peak / 1e9, output.read())
+        return Cost(seconds, peak / 1e9, output.read(), own / 1e9, sum(os.times()[2:4]) - before)
 
 
 def run_parts(*parts):

@@ -1,6 +1,6 @@
 """Evaluation against pytrec_eval and ranx, and how often the statistics mislead.
 
-python benchmarks/evaluation.py [speed] [errors] [trained]
+python benchmarks/evaluation.py [speed] [commands] [deep] [errors] [trained]
 """
 
 import gzip
@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow.csv
 import pytrec_eval
 from common import best_time, public_data, run_parts, run_process, show, web_like
 from scenarios import contest_of, in_parallel, train, untrained
@@ -20,6 +21,12 @@ import sys, ranx
 qrels = ranx.Qrels.from_file(sys.argv[1], kind="trec")
 runs = [ranx.Run.from_file(path, kind="trec") for path in sys.argv[2:]]
 print(ranx.compare(qrels, runs, ["ndcg@10", "ndcg@5", "map", "mrr"], make_comparable=True, stat_test="student"))
+"""
+PYTREC = """
+import sys, pytrec_eval
+evaluator = pytrec_eval.RelevanceEvaluator(pytrec_eval.parse_qrel(open(sys.argv[1])), {"ndcg_cut_10", "map"})
+for path in sys.argv[2:]:
+    evaluator.evaluate(pytrec_eval.parse_run(open(path)))
 """
 
 
@@ -44,25 +51,62 @@ def speed():
         rows.append([kind, f"{theirs * 1e3:.0f}", f"{ours * 1e3:.1f}", f"{theirs / ours:.0f}x"])
     show(["500,000 rows; query ids as", "pytrec_eval, ms", "Ours, ms", "Ratio"], rows)
 
+
+def least(arguments, folder, awaited=None):
+    return min(run_process(arguments, folder, awaited).seconds for _ in range(3))
+
+
+def commands():
     qrels, zipped = public_data() / "robust03/robust03_qrels.txt", sorted((public_data() / "robust03/runs").iterdir())
     with tempfile.TemporaryDirectory() as folder:
-        runs = [Path(folder, path.stem) for path in zipped]
+        runs, rows = [Path(folder, path.stem) for path in zipped], []
         for plain, path in zip(runs, zipped, strict=True):
             plain.write_bytes(gzip.decompress(path.read_bytes()))
-        theirs = min(run_process(["-c", RANX, qrels, *runs], folder).seconds for _ in range(2))
-        first, later = (run_process(["-m", "harness", "evaluate", qrels, *runs], folder).seconds for _ in range(2))
-        rows = [["17 runs, new MLflow store", f"{theirs:.1f}", f"{first:.1f}", f"{theirs / first:.1f}x"]]
-        rows += [["17 runs", f"{theirs:.1f}", f"{later:.1f}", f"{theirs / later:.1f}x"]]
+        measures = sum(least(["-m", "ir_measures", qrels, run, "nDCG@10 nDCG@5 AP RR"], folder) for run in runs[:2])
+        for title, some, peer, theirs, awaited in (
+            ("2 runs, until the verdict shows", runs[:2], "ir_measures", measures, "interval"),
+            ("2 runs", runs[:2], "ranx", least(["-c", RANX, qrels, *runs[:2]], folder), None),
+            ("17 runs", runs, "ranx", least(["-c", RANX, qrels, *runs], folder), None),
+        ):
+            ours = least(["-u", "-m", "harness", "evaluate", qrels, *some], folder, awaited)
+            rows.append([title, peer, f"{theirs:.1f}", f"{ours:.1f}", f"{theirs / ours:.1f}x"])
         many = [Path(folder, f"noisy{number}") for number in range(200)]
         for number, path in enumerate(many):
             run = pd.read_csv(runs[number % 17], sep=r"\s+", header=None, usecols=range(6))
             run[4] += np.random.default_rng(number).normal(0, run[4].std() / 20, len(run))
             run.to_csv(path, sep=" ", header=False, index=False)
         cost = run_process(["-m", "harness", "evaluate", qrels, *many], folder)
-        show(
-            ["Robust03", "ranx, s", "Ours, s", "Ratio"],
-            [*rows, ["200 runs", "", f"{cost.seconds:.0f} ({cost.gigabytes:.1f} GB)", ""]],
-        )
+        rows.append(["200 runs", "", "", f"{cost.seconds:.0f} ({cost.gigabytes:.1f} GB)", ""])
+        show(["Robust03", "Peer", "Its seconds", "Ours", "Ratio"], rows)
+
+
+def deep(queries=7000, depth=1000):
+    """Three runs that share about half of their documents, and 30 judgments a query."""
+    random = np.random.default_rng(0)
+    docs, quality = (
+        random.permutation(queries * 2 * depth).reshape(queries, -1),
+        random.normal(size=(queries, 2 * depth)),
+    )
+    with tempfile.TemporaryDirectory() as folder:
+
+        def write(name, kept, **last):
+            some = np.take_along_axis(docs, kept, 1).ravel()
+            columns = {"query": np.arange(queries).repeat(kept.shape[1]), "zero": np.zeros_like(some), "doc": some}
+            options = pyarrow.csv.WriteOptions(include_header=False, delimiter=" ")
+            pyarrow.csv.write_csv(pyarrow.table(columns | last), f"{folder}/{name}", options)
+
+        for name in "abc":
+            scores = random.normal(quality).round(4)
+            top, ranks = np.argsort(-scores)[:, :depth], np.tile(np.arange(depth), queries)
+            write(name, top, rank=ranks, score=np.take_along_axis(scores, top, 1).ravel(), tag=ranks * 0)
+            if name == "a":
+                write(
+                    "qrels", top[:, :30], grade=np.digitize(np.take_along_axis(quality, top[:, :30], 1), [2, 3]).ravel()
+                )
+        programs = {"pytrec_eval": ["-c", PYTREC], "Ours": ["-m", "harness", "evaluate"]}
+        costs = {name: run_process([*start, "qrels", *"abc"], folder) for name, start in programs.items()}
+    rows = [[name, f"{c.seconds:.0f}", f"{c.processor_seconds:.0f}", f"{c.gigabytes:.1f}"] for name, c in costs.items()]
+    show(["21 million lines", "Seconds", "Processor seconds", "Peak GB"], rows)
 
 
 def simulated_sweep(seed, queries, edge):
@@ -114,4 +158,4 @@ def trained():
 
 
 if __name__ == "__main__":
-    run_parts(speed, errors, trained)
+    run_parts(speed, commands, deep, errors, trained)

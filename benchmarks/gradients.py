@@ -4,7 +4,7 @@ import time
 
 import lightgbm
 import numpy as np
-from common import best_time, show, web_like
+from common import best_time, run_parts, show, web_like
 
 import harness
 from harness.objectives.loss import LOSSES
@@ -31,7 +31,10 @@ def against_lightgbm():
         whole, scores = round_time(theirs)
         bound = harness.objective(ours).bind(grades, queries)
         own = np.median([best_time(lambda: bound(scores, None), 1) for _ in range(30)])  # noqa: B023
-        rows.append([ours, f"{(whole - trees) * 1e3:.1f}", f"{own * 1e3:.1f}", f"{(whole - trees) / own:.1f}x"])
+        plain = np.median([best_time(lambda: bound.gradients(scores), 1) for _ in range(30)])  # noqa: B023
+        for call, seconds in (("in the booster's call", own), ("`gradients` on float64", plain)):
+            ratio = (whole - trees) / seconds
+            rows.append([f"{ours}, {call}", f"{(whole - trees) * 1e3:.1f}", f"{seconds * 1e3:.1f}", f"{ratio:.1f}x"])
     show(["Objective", "LightGBM, ms", "Ours, ms", "Ratio"], rows)
 
 
@@ -50,5 +53,4 @@ def by_length():
 
 
 if __name__ == "__main__":
-    against_lightgbm()
-    by_length()
+    run_parts(against_lightgbm, by_length)

@@ -1,6 +1,6 @@
 """Test NDCG@10 of the default ranker against its peers, with full and with biased judgments.
 
-python benchmarks/quality.py [peers] [large] [biased] [objectives]
+python benchmarks/quality.py [peers] [tuned] [large] [biased] [objectives]
 """
 
 import time
@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import xgboost
 from common import run_parts, show, web_like
-from scenarios import DEPTHS, full_set, in_parallel, incumbents, ndcg_by_query, tested, train, with_incumbent
+from scenarios import DEPTHS, full_set, in_parallel, incumbents, job, ndcg_by_query, tested, train, with_incumbent
 
 import harness
 from harness.arrays import spread
@@ -20,8 +20,9 @@ from harness.data.assemble import hide_outside_pool
 from harness.data.splits import split_queries
 from harness.metrics.paired import interval
 from harness.objectives.loss import LOSSES
+from harness.training.running import run_cell
 
-SEEDS, TRIALS = (0, 1, 2), 20
+SEEDS, TRIALS, SETS = (0, 1, 2), 20, (*DEPTHS, "msrd")
 PEERS = ("LightGBM lambdarank", "LightGBM rank_xendcg", "LightGBM regression", "XGBoost rank:ndcg", "CatBoost YetiRank")
 
 
@@ -110,15 +111,23 @@ def over_seeds(function, cases):
     }
 
 
-def peers():
-    ours = over_seeds(run_ours, [(name,) for name in DEPTHS])
-    stock = over_seeds(stored_peer, [(name, peer) for name in DEPTHS for peer in PEERS])
-    best = {name: max(PEERS, key=lambda peer: stock[name, peer][0].mean()) for name in DEPTHS}
-    rows = [[peer, *(stock[name, peer][0].mean() for name in DEPTHS)] for peer in PEERS]
-    rows += [["The default", *(ours[name,][0].mean() for name in DEPTHS)]]
-    rows += [["Less the best stock peer", *(margin(ours[name,][0], stock[name, best[name]][0]) for name in DEPTHS)]]
-    show(["", *DEPTHS], rows)
-    tuned = in_parallel(stored_peer, [(name, best[name], 0, TRIALS) for name in DEPTHS])
+def race_peers(sets):
+    ours = over_seeds(run_ours, [(name,) for name in sets])
+    stock = over_seeds(stored_peer, [(name, peer) for name in sets for peer in PEERS])
+    return ours, stock, {name: max(PEERS, key=lambda peer: stock[name, peer][0].mean()) for name in sets}
+
+
+def peers(sets=SETS):
+    ours, stock, best = race_peers(sets)
+    rows = [[peer, *(stock[name, peer][0].mean() for name in sets)] for peer in PEERS]
+    rows += [["The default", *(ours[name,][0].mean() for name in sets)]]
+    rows += [["Less the best stock peer", *(margin(ours[name,][0], stock[name, best[name]][0]) for name in sets)]]
+    show(["", *sets], rows)
+
+
+def tuned():
+    ours, _, best = race_peers(DEPTHS)
+    searched = in_parallel(stored_peer, [(name, best[name], 0, TRIALS) for name in DEPTHS])
     rows = [
         [
             name,
@@ -127,7 +136,7 @@ def peers():
             margin(ours[name,][0], values),
             f"{ours[name,][1]:.0f} s against {seconds:.0f} s",
         ]
-        for name, (values, seconds) in zip(DEPTHS, tuned, strict=True)
+        for name, (values, seconds) in zip(DEPTHS, searched, strict=True)
     ]
     show(["Set", f"Best peer, {TRIALS} trials a fold", "NDCG@10", "The default less it", "Time"], rows)
 
@@ -136,16 +145,20 @@ def large_set(name):
     if name == "web-like":
         features, grades, queries = web_like(250_000, seed=5)
         data = harness.load(pd.DataFrame(features).add_prefix("f").assign(query=queries, label=grades))
+    elif name == "msrd":
+        data = full_set(name)
     else:
         data = harness.load(harness.load(simulator={"queries": 6400, "seed": 5}, pool={"depth": 10_000}).to_frame())
-    ours, (theirs, _) = tested(data), run_peer(data, PEERS[0], 0)
-    return [name, theirs.mean(), ours.mean(), margin(ours, theirs)]
+    run_cell(*job(data, ranker={"rounds": 1}, data={"features": data.feature_names[:1]}), data, 1)  # loads the kernels
+    run, (theirs, seconds) = run_cell(*job(data), data, 1), run_peer(data, PEERS[0], 0)
+    ours, times = ndcg_by_query(data, run.rows, run.scores), (seconds, run.record.seconds)
+    return [name, theirs.mean(), ours.mean(), margin(ours, theirs), *(f"{each:.1f}" for each in times)]
 
 
 def large():
     show(
-        ["250,000 rows", "Stock LightGBM", "The default", "Difference"],
-        in_parallel(large_set, [("web-like",), ("simulator",)]),
+        ["Set", "Stock LightGBM", "The default", "Difference", "Seconds: LightGBM", "Ours"],
+        [large_set(name) for name in ("msrd", "web-like", "simulator")],
     )
 
 
@@ -182,4 +195,4 @@ def objectives():
 
 
 if __name__ == "__main__":
-    run_parts(peers, large, biased, objectives)
+    run_parts(peers, tuned, large, biased, objectives)

@@ -33,5 +33,5 @@ if __name__ == "__main__":
             for reader in (*peers, *list(READERS)[3:]):
                 imports, call = READERS[reader]
                 cost = run_process(["-c", TIMED.format(imports, name, call)], folder)
-                rows.append([name, reader, f"{float(cost.output.split()[-1]):.2f}", f"{cost.gigabytes:.2f}"])
+                rows.append([name, reader, f"{float(cost.output.split()[-1]):.2f}", f"{cost.own_gigabytes:.2f}"])
     show(["File", "Reader", "Seconds", f"Peak GB (the matrix is {ROWS * FEATURES * 4 / 1e9:.2f})"], rows)

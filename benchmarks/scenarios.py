@@ -59,15 +59,17 @@ def sampled(data, depth, seed):
     return replace(data, rows=data.rows.assign(label=data.rows["truth"].where(judged)))
 
 
-def train(data, **keys):
-    """One cell on one thread, or its stored result if this training version has trained it before."""
+def job(data, /, **keys):
     groups = ("ranker", "objective", "unjudged", "pairs")
     config = parse(Config, {k: {"name": v} if k in groups and isinstance(v, str) else v for k, v in keys.items()})
-    cell = resolve(config, data)
-    folder = Path("outputs/benchmarks", cell.id)
-    run = StoredRun.find(folder) or replace(run_cell(config, new_record(cell, data), data, 1), models={}).save(
-        folder, data
-    )
+    return config, new_record(resolve(config, data), data)
+
+
+def train(data, /, **keys):
+    """One cell on one thread, or its stored result if this training version has trained it before."""
+    config, record = job(data, **keys)
+    folder = Path("outputs/benchmarks", record.id)
+    run = StoredRun.find(folder) or replace(run_cell(config, record, data, 1), models={}).save(folder, data)
     if run.record.status != "ok":
         raise RuntimeError(run.record.traceback)
     return run.load()

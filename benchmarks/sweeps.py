@@ -1,13 +1,15 @@
 """Whole sweeps as whole processes, each in an empty folder.
 
-python benchmarks/sweeps.py [grid] [policies] [small] [scale]
+python benchmarks/sweeps.py [grid] [policies] [small] [later] [scale]
 """
 
 import json
+import os
 import re
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -17,7 +19,7 @@ import harness
 
 SCRIPTS = Path(__file__).parent.resolve() / "scripts"
 RATES, LEAVES = "0.03,0.05,0.1,0.2", "15,31,47,63"
-SAME_TREES = ("ranker.recipe=stock", "ranker.rounds=150", "ranker.patience=null")
+SAME_LENGTH = ("ranker.rounds=150", "ranker.patience=null")
 
 REVIEW = """
 import time, harness.rankers.lightgbm
@@ -59,7 +61,12 @@ def race(library, objectives, rates, leaves, *more, with_hydra=False):
             f"ranker.learning_rate={rates}",
             f"ranker.leaves={leaves}",
         )
-        ours, our_quality = sweep(folder, "data.path=data.parquet", *SAME_TREES, *keys, *more)
+        ours = {}
+        for recipe in ("stock", "robust"):
+            (own := folder / recipe).mkdir()
+            ours[recipe] = sweep(
+                own, "data.path=../data.parquet", f"ranker.recipe={recipe}", *SAME_LENGTH, *keys, *more
+            )
         careful = run_process([SCRIPTS / "careful.py", library, objectives, rates, leaves], folder).seconds
         quality = np.mean([harness.evaluate(**np.load(path)).mean() for path in folder.glob("scores-*.npz")])
         times = {"careful": careful}
@@ -68,18 +75,12 @@ def race(library, objectives, rates, leaves, *more, with_hydra=False):
             usual = run_process([SCRIPTS / "usual.py", "-m", *keys], folder)
             jobs = sum(map(float, re.findall(r"job seconds (\S+)", usual.output)))
             times["usual"] = usual.seconds + rates.count(",") * jobs
-    rows = [
-        [
-            script,
-            f"{seconds:.0f}",
-            f"{ours.seconds:.0f}",
-            f"{seconds / ours.seconds:.2f}x",
-            f"{quality:.4f}",
-            f"{our_quality:.4f}",
-        ]
-        for script, seconds in times.items()
+    rows = [[f"The {script} script", f"{seconds:.0f}", "", f"{quality:.4f}"] for script, seconds in times.items()]
+    rows += [
+        [f"Ours, `{recipe}`", f"{cost.seconds:.0f}", f"{careful / cost.seconds:.2f}x", f"{ndcg:.4f}"]
+        for recipe, (cost, ndcg) in ours.items()
     ]
-    show([f"{library}, {objectives}", "Script, s", "Ours, s", "Ratio", "Script's NDCG@10", "Ours"], rows)
+    show([f"{library}, {objectives}", "Seconds", "Against the careful script", "NDCG@10"], rows)
 
 
 def grid():
@@ -97,7 +98,6 @@ def small():
     mq2008 = f"data.path={public_data() / 'mq2008'}"
     commands = {
         "--help": ["--help"],
-        "One run on the built-in collection": [],
         "The tour": ["+experiment=tour"],
         "One run on MQ2008": [mq2008],
         "14 runs on MQ2008": [
@@ -123,15 +123,38 @@ def small():
     show(["Command", "Seconds"], rows)
 
 
+def later():
+    """The commands that follow a sweep, and the cost of compiling."""
+    mq2008, dl19 = public_data() / "mq2008", public_data() / "dl19"
+    two = dl19 / "human.qrels.gz", *sorted((dl19 / "runs").iterdir())[:2]
+    commands = {
+        "`check` on MQ2008": ["check", f"data.path={mq2008}"],
+        "`predict` on its 15,000 rows": ["predict", "timed", mq2008, "out=scores.csv"],
+        "`report` on one run": ["report", "timed"],
+        "`evaluate` on two runs of dl19": ["evaluate", *two],
+        "The same with model labels": ["evaluate", *two, f"data.model_labels={sorted((dl19 / 'llm').iterdir())[0]}"],
+        "One run on the built-in collection": [],
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        sweep(Path(folder), f"data.path={mq2008}")
+        rows = [
+            [title, f"{min(run_process(['-m', 'harness', *words], folder).seconds for _ in range(2)):.1f}"]
+            for title, words in commands.items()
+        ]
+        with mock.patch.dict(os.environ, NUMBA_CACHE_DIR=f"{folder}/kernels"):
+            rows.append(["The same with nothing compiled", f"{run_process(['-m', 'harness'], folder).seconds:.1f}"])
+    show(["Command", "Seconds"], rows)
+
+
 def scale():
     rows = []
     for size, seeds in ((380_000, 2), (380_000, 8), (3_800_000, 2)):
         with workplace(size) as folder:
             keys = ("ranker.recipe=stock", "ranker.rounds=50", "ranker.patience=null", f"seed=range({seeds})")
             cost, _ = sweep(folder, "data.path=data.parquet", "objective=lambdarank", *keys)
-        rows.append([f"{size:,}", seeds, f"{cost.seconds:.0f}", f"{cost.gigabytes:.1f}"])
+        rows.append([f"{size:,}", seeds, f"{cost.seconds:.0f}", f"{cost.own_gigabytes:.1f}"])
     show(["Rows", "Cells of 50 rounds", "Seconds", "Peak GB"], rows)
 
 
 if __name__ == "__main__":
-    run_parts(grid, policies, small, scale)
+    run_parts(grid, policies, small, later, scale)

@@ -31,17 +31,22 @@ Exit status: 0 done; 1 a run failed; 2 bad input or configuration; 3 something i
 """
 
 import gc
+import os
 import sys
+from contextlib import ExitStack, closing
+from importlib import import_module
+from pathlib import Path
 
 from harness.credentials import hide
 from harness.errors import HarnessError
+from harness.grid.helper import Helper
 from harness.grid.processes import load_ahead
 
 COMMANDS = ("check", "evaluate", "report", "predict", "export", "to_label", "explain", "ui")
 BAD_INPUT, INTERRUPTED = 2, 130
 
 
-def main(arguments: list[str]) -> int:
+def main(arguments: list[str], owns_process: bool = False) -> int:
     if {"-h", "--help"} & set(arguments) or arguments == ["help"]:
         print(__doc__)
         return 0
@@ -49,9 +54,18 @@ def main(arguments: list[str]) -> int:
         name, *rest = arguments if arguments[:1] and arguments[0] in COMMANDS else ["sweep", *arguments]
         if name == "sweep":
             load_ahead()
-        from harness.cli import commands
+        with ExitStack() as stack:
+            # MLflow takes longer to load than a review does, so it loads on another core meanwhile.
+            options = {}
+            if owns_process and name in ("evaluate", "report"):
+                options["helper"] = stack.enter_context(closing(Helper("harness.tracking.logging")))
+            elif owns_process and name in ("sweep", "check", "predict"):
+                if name == "sweep" and _is_fresh_install():
+                    stack.enter_context(closing(Helper("harness.studies.rehearsing", "rehearse")))
+                import_module("harness.rankers.lean")
+            from harness.cli import commands
 
-        return int(getattr(commands, name)(rest))
+            return int(getattr(commands, name)(rest, **options))
     except HarnessError as error:
         print(f"Error: {error}", file=sys.stderr)
     except BrokenPipeError:  # a reader such as `head` has seen enough
@@ -65,7 +79,14 @@ def main(arguments: list[str]) -> int:
     return BAD_INPUT
 
 
+def _is_fresh_install() -> bool:
+    """No kernel is compiled yet, in a place where numba would keep it."""
+    place = Path(os.environ.get("NUMBA_CACHE_DIR") or Path(__file__).parent / "objectives")
+    return not any(place.glob("*/pair_driver.*.nbi")) and (not place.exists() or os.access(place, os.W_OK))
+
+
 if __name__ == "__main__":
-    status = main(sys.argv[1:])
+    gc.set_threshold(50_000)  # loading the libraries makes many objects and little garbage
+    status = main(sys.argv[1:], owns_process=True)
     gc.freeze()  # a last collection over every loaded library would take a second
     sys.exit(status)

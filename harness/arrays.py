@@ -6,9 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from harness.errors import DataError
-from harness.jit import inline, kernel
+from harness.jit import inline, kernel, vector_kernel
 
 Array: TypeAlias = NDArray[Any]
+_COUNTED_BYTES = 800  # in the list of the average row: up to here, comparing every pair beats a sort
 
 
 def offsets_of(sizes: ArrayLike) -> Array:
@@ -64,15 +65,47 @@ def as_grades(labels: ArrayLike) -> Array:
 def descending(scores: Array, offsets: Array) -> Array:
     """Row numbers by falling score within each query; equal scores keep their order.
 
-    Query, leading score bits and row are packed into one integer, as numpy sorts plain integers
+    In long lists, query, leading score bits and row are packed into one integer, as numpy sorts plain integers
     with vector instructions, several times as fast as any argsort.
     """
+    sizes = np.diff(offsets)
+    scores = np.require(scores, np.float32 if scores.dtype == np.float32 else np.float64, ["C", "W"])
+    if sizes @ sizes * scores.itemsize <= _COUNTED_BYTES * len(scores):
+        return _by_counting(scores, offsets, int(sizes.max(initial=0)))
     query_bits = max(len(offsets) - 2, 1).bit_length()
-    row_bits = int(np.diff(offsets).max(initial=1)).bit_length()
+    row_bits = int(sizes.max(initial=1)).bit_length()
     exact = np.add(scores, 0.0, dtype=np.float64)  # also turns -0.0 into 0.0
     keys = _pack(exact.view(np.uint64), offsets, np.uint64(query_bits), np.uint64(row_bits))
     keys.sort()
     return _unpack(keys, exact, offsets, np.uint64(row_bits))
+
+
+@vector_kernel
+def _by_counting(scores: Array, offsets: Array, longest: int) -> Array:
+    """A row's place is the number of higher scores, and of earlier equal ones. NaN goes last."""
+    order, room = np.empty(len(scores), np.int64), longest + 32
+    own, above, taken = np.empty(room, scores.dtype), np.empty(room, scores.dtype), np.empty(room, np.int32)
+    one, zero = scores.dtype.type(1), scores.dtype.type(0)
+    for query in range(len(offsets) - 1):
+        first, size = offsets[query], offsets[query + 1] - offsets[query]
+        padded = np.uint64((size + 15) // 16 * 16)  # whole vectors
+        for row in range(padded):
+            own[row], above[row], taken[row] = -np.inf, 0, 0
+        for row in range(np.uint64(size)):
+            score = scores[np.uint64(first) + row]
+            own[row] = score if score == score else -np.inf
+        for other in range(0, size, 4):
+            a, b, c, d = own[other], own[other + 1], own[other + 2], own[other + 3]
+            for row in range(padded):
+                x = own[row]
+                above[row] += ((one if a > x else zero) + (one if b > x else zero)) + (
+                    (one if c > x else zero) + (one if d > x else zero)
+                )
+        for row in range(np.uint64(size)):
+            place = np.uint64(np.int32(above[row]))
+            order[np.uint64(first + taken[place]) + place] = first + np.int64(row)
+            taken[place] += 1
+    return order
 
 
 @kernel

@@ -129,7 +129,7 @@ def start(*arguments, **options):
 def finish(process, status=0):
     out, err = process.communicate(timeout=300)
     assert process.returncode == status, err
-    assert "Traceback" not in err
+    assert "Traceback" not in err, err
     return out, err
 
 

@@ -5,6 +5,7 @@ import shlex
 import socket
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -21,7 +22,10 @@ from harness.data.sources import list_files
 from harness.data.splits import split_queries
 from harness.errors import ConfigError, count
 from harness.files import write_text
+from harness.grid.helper import Helper
 from harness.grid.keys import MODEL_LABELS, READING, REVIEWING, allow_only
+from harness.records.summary import Summary
+from harness.report.writing import HTML, MARKDOWN
 from harness.review.checks import check_settings
 from harness.review.gate import failing
 from harness.review.naming import name_runs, swept_axes
@@ -81,7 +85,7 @@ def check(arguments: Sequence[str]) -> int:
     return DONE
 
 
-def evaluate(arguments: Sequence[str]) -> int:
+def evaluate(arguments: Sequence[str], helper: Helper | None = None) -> int:
     (judgments, *given), overrides = _positional(arguments, "evaluate QRELS RUN...", 2, more=True)
     allow_only(overrides, ("name", MODEL_LABELS, *READING, *REVIEWING), "evaluate")
     config, display = compose_config(overrides), terminal.Display()
@@ -89,10 +93,12 @@ def evaluate(arguments: Sequence[str]) -> int:
     runs = name_files([file for each in given for file in list_files(each)])
     invocation = _invocation(config.name, ["evaluate", *arguments])
     with HERE.owning(invocation.name), display.bar:
-        return _conclude(import_runs(invocation, config, judgments, runs), invocation, display, config.tracking)
+        return _conclude(
+            import_runs(invocation, config, judgments, runs), invocation, display, config.tracking, helper=helper
+        )
 
 
-def report(arguments: Sequence[str]) -> int:
+def report(arguments: Sequence[str], helper: Helper | None = None) -> int:
     (name,), overrides = _positional(arguments, "report NAME [judgments=FILE] [data.model_labels=FILE]", 1)
     judgments, display = _take(overrides, "judgments"), terminal.Display()
     has_labels = any(override.lstrip("+").startswith(f"{MODEL_LABELS}=") for override in overrides)
@@ -115,7 +121,7 @@ def report(arguments: Sequence[str]) -> int:
         invocation = _invocation(name, ["report", *arguments])
         if judgments or has_labels or any(override.startswith(("eval", "baseline", "judge")) for override in overrides):
             study.record.note_command(invocation.command)
-        return _conclude(study, invocation, display, config.tracking, config.fail_on)
+        return _conclude(study, invocation, display, config.tracking, config.fail_on, helper)
 
 
 def predict(arguments: Sequence[str]) -> int:
@@ -184,11 +190,18 @@ def _conclude(
     display: terminal.Display,
     tracking: TrackingConfig,
     fail_on: Sequence[str] | None = None,
+    helper: Helper | None = None,
 ) -> int:
+    def show(summary: Summary) -> None:
+        display.bar.stop()
+        with suppress(
+            BrokenPipeError, SystemExit
+        ):  # a reader such as `head` has left, and the report is still to write
+            terminal.show_review(summary)
+
     display.stage("Reviewing")
-    summary = publish(study, tracking, invocation.notices.append)
-    display.bar.stop()
-    terminal.show_review(summary, study.report_folder)
+    summary = publish(study, tracking, invocation.notices.append, show, helper)
+    terminal.out.print(f"Report: {study.report_folder / MARKDOWN}, and {HTML} beside it")
     for notice in invocation.notices:
         terminal.err.print(notice, style="yellow")
     if any(run.status != "ok" for run in summary.runs):

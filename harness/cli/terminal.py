@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from pathlib import Path
 
 from rich import box
 from rich.console import Console
@@ -17,7 +16,6 @@ from harness.grid.planning import Grid
 from harness.records.run import RunRecord
 from harness.records.summary import DataFacts, Summary
 from harness.report import leaderboard, wording
-from harness.report.writing import HTML, MARKDOWN
 from harness.review.facts import describe_data
 from harness.studies.sweeping import Observer
 
@@ -62,7 +60,7 @@ class Display(Observer):
             err.print(f"[{self._done}/{self._total}] {name} ({record.seconds:.1f} s)")
 
 
-def show_review(summary: Summary, folder: Path) -> None:
+def show_review(summary: Summary) -> None:
     """The leaderboard, then the report's first screen."""
     if rows := leaderboard.rows(summary, _ROWS):
         (key, figure), *others = list(leaderboard.columns(summary).items())[:2]
@@ -90,7 +88,6 @@ def show_review(summary: Summary, folder: Path) -> None:
         out.print(wording.left_out(summary.data.left_out))
     if summary.flags:
         out.print("Flags: " + ", ".join(f"{flag.code} ({flag.severity})" for flag in summary.flags), style="dim")
-    out.print(f"Report: {folder / MARKDOWN}, and {HTML} beside it")
 
 
 class Checking(Display):

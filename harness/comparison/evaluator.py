@@ -6,7 +6,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from harness.arrays import Array
+from harness.arrays import Array, kept_offsets
 from harness.comparison.completing import Score, completed, prediction_powered
 from harness.comparison.differences import Difference, Measurement, differences
 from harness.comparison.lineup import Lineup, RankedRun
@@ -248,6 +248,16 @@ class Evaluator(Lineup):
         return completed(self.model, assumptions, self._score(rankings, queries))
 
     def _score(self, rankings: Sequence[Ranking], queries: Array | None) -> Score:
+        """Documents that are neither judged, estimated nor in a top are left out, as deep runs have millions."""
+        collection = self.collection
         if self.metric.looks_at_top_only:
             rankings = [ranking.top(self.metric.depth) for ranking in rankings]
-        return lambda labels: self._values(rankings, self.collection.graded(labels), self.metric, queries)
+        if self.data.has_features or not isinstance(self.model, RelevanceModel):
+            return lambda labels: self._values(rankings, collection.graded(labels), self.metric, queries)
+        matters = collection.grades.judged.copy()
+        for rows in (self.model.rows, *(ranking.rows for ranking in rankings)):
+            matters[rows] = True
+        kept = np.flatnonzero(matters)
+        few = replace(collection, offsets=kept_offsets(matters, collection.offsets), source=collection.source[kept])
+        rankings = [ranking._replace(rows=np.searchsorted(kept, ranking.rows)) for ranking in rankings]
+        return lambda labels: self._values(rankings, few.graded(labels[kept]), self.metric, queries)

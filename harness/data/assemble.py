@@ -18,13 +18,14 @@ from harness.data.ranking_data import LOGGED_ORDER, RankingData, no_judgments
 from harness.data.reading import Sheet, Votes
 from harness.data.related import find_units
 from harness.data.scale import Scale, decide_scale
+from harness.data.spool import blocks_of, spooled
 from harness.errors import ConfigError, DataError, count, some
-from harness.jit import kernel
+from harness.machine import in_threads
 
 
 def assemble(sheet: Sheet, judgments: Votes | None, config: DataConfig, notes: list[str]) -> RankingData:
     has_ids, schema = "doc" in sheet.rows, sheet.schema
-    rows, features, outside = _one_row_a_pair(sheet, judgments, config, notes)
+    rows, sources, outside = _one_row_a_pair(sheet, judgments, config, notes)
     if judge_columns(rows) and sheet.counts is None and rows["label"].isna().all():
         rows, outside = rows.assign(label=opinion(rows)), no_judgments()
         schema = replace(schema, scale=Scale(0, rows["label"].max(), from_model=True))
@@ -44,10 +45,9 @@ def assemble(sheet: Sheet, judgments: Votes | None, config: DataConfig, notes: l
         rows = orient_incumbent(evidence, str(schema.incumbent), config, notes).assign(label=rows["label"])
     if "weight" in rows:
         notes.append("Weights shape training only: in the metrics, every query counts alike.")
-    if bounded := clip_infinite(features):
-        notes.append(f"{count(bounded, 'infinite feature value')} read as the largest finite one.")
-    order = _label_free_order(rows, features, has_ids)
-    _permute(features, order)
+    order = _label_free_order(rows, sheet.features, has_ids)
+    features = _gathered(sheet.features, sources[order], notes)
+    sheet.features = features[:0]  # the input's copy may be as large as the memory
     rows = rows.drop(columns=["file", "line", "log_row"], errors="ignore").assign(input_order=np.arange(len(rows)))
     rows = with_units(rows.iloc[order].reset_index(drop=True), features, has_ids, notes)
     data = RankingData(features, rows, replace(schema, notes=tuple(notes)), outside)
@@ -89,8 +89,8 @@ def with_clicks(data: RankingData, counts: pd.DataFrame) -> RankingData:
 def _one_row_a_pair(
     sheet: Sheet, judgments: Votes | None, config: DataConfig, notes: list[str]
 ) -> tuple[pd.DataFrame, Array, pd.DataFrame]:
-    """The rows with their labels, their features, and the judgments that match no row."""
-    rows, features = sheet.rows, sheet.features
+    """The rows with their labels, their places in the sheet, and the judgments that match no row."""
+    rows, sources = sheet.rows, np.arange(len(sheet.rows))
     if judgments is not None and "doc" not in rows:
         raise DataError(f"{config.path} has no document ids to join judgments on. Set data.columns.doc.")
     given = no_model_labels() if judgments is None else judgments.model_labels
@@ -109,14 +109,14 @@ def _one_row_a_pair(
         merged = collapse(rows, config, notes)
         if len(merged) < len(rows):
             if "log_row" not in rows:  # a log's features may drift, and the first ones count
-                _check_copies(rows, features)
-            features = features[merged.index]
+                _check_copies(rows, sheet.features)
+            sources = merged.index.to_numpy()
         rows = merged.reset_index(drop=True)
     rows = join_model_labels(rows, given, notes)
     if judgments is None or (len(given) and not len(judgments.rows)):
-        return rows, features, no_judgments()
+        return rows, sources, no_judgments()
     rows, outside = join_judgments(rows, judgments.rows, notes)
-    return rows, features, outside
+    return rows, sources, outside
 
 
 def number_docs(rows: pd.DataFrame) -> pd.Series:
@@ -124,14 +124,19 @@ def number_docs(rows: pd.DataFrame) -> pd.Series:
     return (rows.groupby("query", sort=False).cumcount() + 1).astype("str")
 
 
-def clip_infinite(features: Array) -> int:
-    """Trees need only the order of values, and XGBoost refuses infinity."""
-    clipped, largest = 0, np.finfo(np.float32).max
-    for block in np.array_split(features, features.size // 500_000 + 1):
-        if found := np.count_nonzero(np.isinf(block)):
-            np.clip(block, -largest, largest, out=block)
-            clipped += int(found)
-    return clipped
+def _gathered(features: Array, rows: Array, notes: list[str]) -> Array:
+    """These rows, with no infinity: trees need only the order of values, and XGBoost refuses it."""
+    largest, clipped = np.finfo(np.float32).max, []
+
+    def gather(part: slice) -> Array:
+        block = features[rows[part]]
+        clipped.append(found := int(np.count_nonzero(np.isinf(block))))
+        return np.asarray(block.clip(-largest, largest) if found else block)
+
+    gathered = spooled(in_threads(gather, blocks_of(len(rows), features.shape[1])))
+    if sum(clipped):
+        notes.append(f"{count(sum(clipped), 'infinite feature value')} read as the largest finite one.")
+    return gathered
 
 
 def join_judgments(rows: pd.DataFrame, judgments: pd.DataFrame, notes: list[str]) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -205,25 +210,11 @@ def _check(rows: pd.DataFrame, needs_labels: bool) -> None:
 
 
 def _label_free_order(rows: pd.DataFrame, features: Array, has_ids: bool) -> Array:
-    queries = hash_text(rows["query"])
+    codes, distinct = pd.factorize(rows["query"])
+    queries = hash_text(distinct)[codes]
     within = combine(queries, hash_text(rows["doc"]) if has_ids else hash_rows(features))
     if has_ids:
         return np.lexsort((within, queries))
     # Rows that differ in nothing but the label get an order that favours no grade and ignores the file's.
     twins = combine(within, rows["label"].fillna(-1).to_numpy().view(np.uint64))
     return np.lexsort((twins, within, queries))
-
-
-@kernel
-def _permute(features: Array, order: Array) -> None:
-    """`features[order]` in place, as a copy would double the peak memory."""
-    done = np.zeros(len(order), np.bool_)
-    for start in range(len(order)):
-        row = start
-        while not done[row]:
-            done[row] = True
-            if order[row] != start:
-                here, there = features[row], features[order[row]]
-                for column in range(len(here)):
-                    here[column], there[column] = there[column], here[column]
-                row = order[row]

@@ -9,10 +9,12 @@ import pandas as pd
 
 from harness.arrays import Array
 from harness.config import DataConfig
+from harness.data.formats.streaming import Streamed
 from harness.data.formats.text import where
 from harness.data.formats.values import as_name, as_numbers, as_text, as_times, try_numbers
 from harness.data.names import is_model_label, kind_by_name
 from harness.data.ranking_data import SHOWN, Schema
+from harness.data.spool import blocks_of, spooled
 from harness.errors import ConfigError, DataError, some, suggest
 
 # Usual names for each role. An earlier group wins; two names from one group are ambiguous.
@@ -61,6 +63,14 @@ def could_be(name: str, roles: Iterable[str], config: DataConfig) -> bool:
         if simplify(name) in (list(map(simplify, named)) or " ".join(SPELLINGS.get(role, [])).split()):
             return True
     return False
+
+
+def is_plain_feature(name: str, config: DataConfig) -> bool:
+    """Whether a column of numbers under this name can only be a feature."""
+    named = [config.incumbent_column, *config.categorical, *config.model_labels]
+    has_role = could_be(name, SPELLINGS, DataConfig()) or could_be(name, vars(config.columns), config)
+    is_named = any(find(each, [name]) for each in named if each)
+    return not (has_role or is_named or _kind_by_name(name) or is_model_label(name))
 
 
 def assign_roles(
@@ -129,7 +139,11 @@ def role_values(frame: pd.DataFrame, origin: pd.DataFrame, roles: dict[str, list
 
 
 def read_features(
-    frame: pd.DataFrame, origin: pd.DataFrame, roles: dict[str, list[str]], config: DataConfig
+    frame: pd.DataFrame,
+    origin: pd.DataFrame,
+    roles: dict[str, list[str]],
+    config: DataConfig,
+    streamed: Streamed | None = None,
 ) -> tuple[Array, Schema]:
     """The feature matrix, and what each column was taken for."""
     described = {name: role for role, names in reversed(roles.items()) for name in names}
@@ -148,7 +162,12 @@ def read_features(
             if kind == "feature" and name not in asked:
                 left_out[name] = by_name
             kind = by_name.partition(" ")[2]
-        if kind == "feature" and name in dropped and try_numbers(frame[name])[1].any():
+        if (
+            kind == "feature"
+            and name in dropped
+            and frame[name].dtype.kind != "f"
+            and try_numbers(frame[name])[1].any()
+        ):
             kind = "text"
         if kind != "feature" and name not in asked:
             described.setdefault(name, f"not used ({kind})")
@@ -168,7 +187,9 @@ def read_features(
     incumbent = roles["incumbent"][0] if "incumbent" in roles else None
     in_order = {name: described[name] for name in frame}
     schema = Schema(tuple(columns), categories, tuple(on_request), in_order, incumbent, left_out=left_out)
-    return _stack(list(columns.values()), len(frame)), schema
+    if streamed and streamed.names == list(columns):
+        return streamed.matrix, schema
+    return spooled(_stack(list(columns.values()), rows) for rows in blocks_of(len(frame), len(columns))), schema
 
 
 def select_features(schema: Schema, patterns: Sequence[str] | None) -> tuple[str, ...]:
@@ -198,7 +219,7 @@ def _kind(cells: pd.Series) -> str:
     if cells.dtype.kind in "mM":
         return "date"
     if pd.api.types.is_numeric_dtype(cells):
-        return "feature" if cells.notna().any() else "empty"
+        return "feature" if cells.iloc[:1000].notna().any() or cells.notna().any() else "empty"
     # Mostly numbers: a feature with a damaged cell, which must not be dropped in silence.
     filled = as_text(cells).dropna()
     sample = filled.iloc[:: len(filled) // 2000 + 1]
@@ -211,10 +232,9 @@ def _kind(cells: pd.Series) -> str:
     return "feature" if numeric.sum() > (bad & ~decorated).sum() else "text" if len(sample) else "empty"
 
 
-def _stack(columns: list[Array], rows: int) -> Array:
-    features = np.empty((rows, len(columns)), np.float32)
+def _stack(columns: list[Array], rows: slice) -> Array:
+    block = np.empty((rows.stop - rows.start, len(columns)), np.float32)
     with np.errstate(over="ignore"):
-        for start in range(0, rows, 4096):  # a block at a time stays in the processor's cache
-            for place, column in enumerate(columns):
-                features[start : start + 4096, place] = column[start : start + 4096]
-    return features
+        for place, column in enumerate(columns):
+            block[:, place] = column[rows]
+    return block

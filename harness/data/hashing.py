@@ -7,31 +7,44 @@ import pandas as pd
 import pyarrow as pa
 
 from harness.arrays import Array, scramble
+from harness.data.spool import blocks_of
 from harness.jit import kernel
+from harness.machine import in_threads
 
 
 def hash_text(texts: Any) -> Array:
     """A uint64 for each value's text."""
-    column = pa.chunked_array(pa.array(pd.Series(texts).astype("str"), pa.large_string())).combine_chunks()
+    column = pa.chunked_array(pa.array(pd.Series(texts).astype("str"), pa.large_string()))
+    return np.concatenate([np.empty(0, np.uint64), *map(_hash_strings, filter(len, column.chunks))])
+
+
+def _hash_strings(column: pa.Array) -> Array:
     _, bounds, content = column.buffers()
     offsets = np.frombuffer(bounds, np.int64)[column.offset : column.offset + len(column) + 1]
-    return _hash_slices(np.frombuffer(bytes(content or b""), np.uint8), offsets.copy())
+    letters = np.frombuffer(content or b"", np.uint8)
+    letters.setflags(write=False)
+    return _hash_slices(letters, offsets.copy())
 
 
 def hash_rows(features: Array) -> Array:
     """A uint64 for each row of a float32 matrix."""
-    words = np.ascontiguousarray(features).reshape(-1).view(np.uint32)
-    words.setflags(write=False)
-    return _hash_slices(words, np.arange(len(features) + 1) * features.shape[1])
+    return _hash_parts(features, [0])
 
 
 def hash_halves(features: Array) -> list[Array]:
     """A uint64 for the left half of each row of a float32 matrix, and one for the right half."""
-    words, width = np.ascontiguousarray(features).reshape(-1).view(np.uint32), features.shape[1]
-    words.setflags(write=False)
-    starts = np.arange(len(features))[:, None] * width + [0, width // 2]
-    hashes = _hash_slices(words, np.append(starts, len(words)))
+    hashes = _hash_parts(features, [0, features.shape[1] // 2])
     return [hashes[0::2], hashes[1::2]]
+
+
+def _hash_parts(features: Array, first_columns: list[int]) -> Array:
+    def hash_block(rows: slice) -> Array:
+        block = np.ascontiguousarray(features[rows])
+        words, starts = block.reshape(-1).view(np.uint32), np.arange(len(block))[:, None] * block.shape[1]
+        words.setflags(write=False)
+        return _hash_slices(words, np.append(starts + first_columns, len(words)))
+
+    return np.concatenate([np.empty(0, np.uint64), *in_threads(hash_block, blocks_of(*features.shape))])
 
 
 def combine(first: Array, second: Array) -> Array:

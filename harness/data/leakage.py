@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import coo_array, csgraph
+import scipy
 
 from harness.arrays import Array, owners, totals
 from harness.data.hashing import combine, hash_halves, hash_text
@@ -65,8 +65,8 @@ def _crossing(
 
 def _reached(first: Array, second: Array, side: Array) -> Array:
     """The queries from which links lead to another side."""
-    graph = coo_array((np.ones(len(first)), (first, second)), shape=(len(side), len(side)))
-    component = csgraph.connected_components(graph, directed=False)[1]
+    graph = scipy.sparse.coo_array((np.ones(len(first)), (first, second)), shape=(len(side), len(side)))
+    component = scipy.sparse.csgraph.connected_components(graph, directed=False)[1]
     return np.asarray(pd.Series(side).groupby(component).transform("nunique") > 1)
 
 

@@ -5,7 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
-import pyarrow as pa
 
 from harness.config import Columns, DataConfig, Depth, Simulator, plain
 from harness.data import simulator
@@ -17,6 +16,7 @@ from harness.data.hashing import pair_keys
 from harness.data.ranking_data import RankingData
 from harness.data.reading import Sheet, Votes, as_declared, ignore_progress, merge_votes, read_sheet, read_votes
 from harness.data.sources import beside_the_data, list_files, locate
+from harness.data.spool import spooling_in
 from harness.errors import ConfigError, DataError
 from harness.files import digest, file_digest, source_digest, write_text
 
@@ -113,11 +113,12 @@ def load_cached(
     """
     config = replace(config, features=tuple(sorted(set(rules))) or None, candidates=Depth(), trusted=())
     if frame is not None:
-        return RankingData.open(load(config, frame).save(store))
+        with spooling_in(store):
+            return RankingData.open(load(config, frame).save(store))
     pointer = store / "by-source" / _source_key(config)
     if not (pointer.is_file() and (store / pointer.read_text() / "schema.json").is_file()):
-        folder = load(config, on_progress=on_progress).save(store)
-        pa.default_memory_pool().release_unused()  # the workers will need it
+        with spooling_in(store):
+            folder = load(config, on_progress=on_progress).save(store)
         if pointer.name != _source_key(config):  # the file changed while it was being read
             return RankingData.open(folder)
         write_text(pointer, folder.name)

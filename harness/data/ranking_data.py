@@ -7,16 +7,19 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow.feather
 import xxhash
 
 from harness.arrays import Array, owners, run_offsets
 from harness.config import parse, plain
 from harness.data.clicks import Clicks
 from harness.data.feature_leaks import FeatureLeak, find_feature_leaks
+from harness.data.hashing import hash_text
 from harness.data.scale import Scale
 from harness.files import digest, read_versioned, staged, write_json
+from harness.machine import release_memory
 
-FORMAT = 2
+FORMAT = 3
 LOGGED_ORDER = "the logged order"  # the incumbent of a click log that names no other
 MODEL = "model:"  # in front of the name of each model judge's column
 SHOWN = "show:"  # in front of the name of each column that is kept for people to read
@@ -107,6 +110,11 @@ class RankingData:
     def query_ids(self) -> Array:
         return self.by_query("query")
 
+    @cached_property
+    def incomplete_features(self) -> Array:
+        """The places of those that are missing in some row."""
+        return np.flatnonzero(np.isnan(self.features.min(axis=0)))
+
     def has(self, name: str) -> bool:
         return name in self.rows
 
@@ -124,7 +132,9 @@ class RankingData:
         if features == self.feature_names:
             return self.features[rows]
         columns = np.array([self.feature_names.index(name) for name in features], dtype=int)
-        return np.asarray(self.features[np.ix_(np.arange(len(self))[rows], columns)])
+        return np.asarray(
+            self.features[np.ix_(np.arange(len(self))[rows] if isinstance(rows, slice) else rows, columns)]
+        )
 
     def shown(self, rows: Array) -> pd.DataFrame:
         """The titles, and whatever else `data.columns.show` names, of some rows."""
@@ -169,7 +179,10 @@ class RankingData:
         """Equal for equal content."""
         state = xxhash.xxh3_128(np.ascontiguousarray(self.features).reshape(-1).view(np.uint8).data)
         for table in (self.rows, self.outside, *([self.clicks.table] if self.clicks else [])):
-            state.update(pd.util.hash_pandas_object(table, index=False).to_numpy().tobytes())
+            for _, cells in table.items():
+                is_text = cells.dtype == "str"
+                hashes = hash_text(cells) if is_text else pd.util.hash_array(cells.to_numpy(), categorize=False)
+                state.update(hashes.data)
         return digest(state.hexdigest(), list(self.rows), plain(self.schema))
 
     def save(self, store: Path) -> Path:
@@ -179,7 +192,8 @@ class RankingData:
             with staged(folder) as draft:
                 draft.mkdir()
                 np.save(draft / "features.npy", self.features)
-                self.rows.to_parquet(draft / "rows.parquet", index=False)
+                rows = self.rows.reset_index(drop=True)
+                pyarrow.feather.write_feather(rows, draft / "rows.arrow", "uncompressed", chunksize=len(rows))
                 self.outside.to_parquet(draft / "outside.parquet", index=False)
                 if self.clicks:
                     self.clicks.table.to_parquet(draft / "clicks.parquet", index=False)
@@ -188,15 +202,20 @@ class RankingData:
 
     @classmethod
     def open(cls, folder: Path) -> "RankingData":
-        """A snapshot, with its features memory-mapped so that processes share them."""
+        """A snapshot, memory-mapped so that processes share them."""
         version, stored = read_versioned(folder / "schema.json", FORMAT)
         schema = parse(Schema, stored)
         features = np.asarray(np.load(folder / "features.npy", mmap_mode="r"))
-        rows, outside = (pd.read_parquet(folder / f"{name}.parquet") for name in ("rows", "outside"))
+        if version < 3:
+            rows = pd.read_parquet(folder / "rows.parquet")
+        else:
+            rows = pyarrow.feather.read_table(folder / "rows.arrow", memory_map=True).to_pandas(split_blocks=True)
+        outside = pd.read_parquet(folder / "outside.parquet", use_threads=False)
         clicks = Clicks(pd.read_parquet(log), len(rows)) if (log := folder / "clicks.parquet").exists() else None
         data = cls(features, rows, schema, outside, clicks)
         data = _from_format_1(data) if version == 1 else data
         vars(data)["fingerprint"] = folder.name
+        release_memory()
         return data
 
 

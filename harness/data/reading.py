@@ -14,8 +14,18 @@ import pandas as pd
 from harness.arrays import Array
 from harness.config import Columns, DataConfig
 from harness.data.click_log import Batch, ClickLog, read_log
-from harness.data.columns import JUDGES, assign_roles, could_be, find, read_features, require, role_values
+from harness.data.columns import (
+    JUDGES,
+    assign_roles,
+    could_be,
+    find,
+    is_plain_feature,
+    read_features,
+    require,
+    role_values,
+)
 from harness.data.formats.letor import read_letor
+from harness.data.formats.streaming import stream
 from harness.data.formats.table import column_names, read_batches, read_table, tidy
 from harness.data.formats.text import OnBytes, format_of, located
 from harness.data.formats.trec import read_qrels
@@ -108,9 +118,17 @@ def read_sheet(source: Source, config: DataConfig, notes: list[str], on_bytes: O
         features, schema = read_features(others, log.origin, roles, log.config)
         all_roles = schema.roles | {column: role for role, column in log.columns.items()}
         return Sheet(rows, features, replace(schema, roles=all_roles), counts=log.counts)
-    frame, origin = read_frames(source, config, on_bytes)
+    streamed = None
+    if not isinstance(source, pd.DataFrame):
+        is_query, is_text, is_feature = (
+            partial(f, config=config) for f in (_could_be_query, _is_text, is_plain_feature)
+        )
+        streamed = stream(source, is_query, is_text, is_feature, on_bytes)
+    frame, origin = streamed[:2] if streamed else read_frames(source, config, on_bytes)
     roles = assign_roles(frame, config, origin["file"].iloc[0])
-    return Sheet(labelled_rows(frame, origin, roles, config, notes), *read_features(frame, origin, roles, config))
+    return Sheet(
+        labelled_rows(frame, origin, roles, config, notes), *read_features(frame, origin, roles, config, streamed)
+    )
 
 
 def merge_votes(votes: Votes, config: DataConfig, notes: list[str]) -> Votes:
@@ -193,6 +211,11 @@ def _could_be_query(name: str, config: DataConfig) -> bool:
     return could_be(name, ["query"], config) or could_be(name, ["query"], DataConfig())
 
 
+def _is_text(name: str, config: DataConfig) -> bool:
+    is_id = could_be(name, _TEXT_ROLES, config) or could_be(name, ["query", "doc"], DataConfig())
+    return is_id or bool(find(name, config.categorical))
+
+
 def _form_of(source: Source) -> Form:
     kind = "table" if isinstance(source, pd.DataFrame) else format_of(source[0])
     return "qrels" if kind == "trec" else "letor" if kind == "letor" else "table"
@@ -206,16 +229,10 @@ def read_frames(
         flat = source.reset_index(drop=not any(source.index.names))
         frames = {"the DataFrame": tidy(flat.set_axis(pd.RangeIndex(1, len(flat) + 1)), "The DataFrame")}
     else:
-        frames, usual = {}, DataConfig()
+        frames = {}
         for path in source:
             frames[str(path)] = read_table(
-                path,
-                partial(_could_be_query, config=config),
-                lambda name: (
-                    could_be(name, _TEXT_ROLES, config)
-                    or could_be(name, ["query", "doc"], usual)
-                    or bool(find(name, config.categorical))
-                ),
+                path, partial(_could_be_query, config=config), partial(_is_text, config=config)
             )
             on_bytes(path.stat().st_size)
     first_file, first = next(iter(frames.items()))

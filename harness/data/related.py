@@ -171,7 +171,9 @@ def _root(parent: Array, query: int) -> int:
 @kernel
 def _merge(first: Array, second: Array, share: Array, queries: int, largest: int) -> Array:
     """Union-find over the links, in their order."""
-    parent, size = np.arange(queries), np.ones(queries, np.int64)
+    parent, size = np.empty(queries, np.int64), np.empty(queries, np.int64)
+    for query in range(queries):
+        parent[query], size[query] = query, 1
     for link in range(len(first)):
         one, other = _root(parent, first[link]), _root(parent, second[link])
         if one != other and (share[link] >= COPY or size[one] + size[other] <= largest):

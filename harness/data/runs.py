@@ -1,7 +1,6 @@
 """Judgments and existing runs become `RankingData` without features: a row for each document that any of them names."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -30,7 +29,6 @@ from harness.errors import ConfigError, DataError, some, suggest
 
 # A TREC file; a table of `query`, `doc` and `score`; or, for the rows of the judgments' table, a column or the scores.
 RunSource: TypeAlias = Path | pd.DataFrame | str | Array
-_BATCH = 16  # runs held in memory at once
 
 
 def read_runs(
@@ -80,19 +78,49 @@ def read_runs(
 def _with_runs(
     judged: pd.DataFrame, sources: Sequence[RunSource], read: Callable[[RunSource], pd.DataFrame]
 ) -> tuple[pd.DataFrame, list[tuple[Array, Array]]]:
-    known, runs = judged.assign(key=pair_keys(judged)).drop_duplicates("key"), []
-    judged_keys = pd.Index(known["key"])
-    with ThreadPoolExecutor(2) as pool:
-        for start in range(0, len(sources), _BATCH):
-            batch = list(pool.map(read, sources[start : start + _BATCH]))
-            for run in batch:
-                if (judged_keys.get_indexer(run["key"]) < 0).all():
-                    raise no_match(str(run["file"].iloc[0]), run, "the judgments", judged)
-                runs.append((run["key"].to_numpy(), run["score"].to_numpy()))
-            known = pd.concat([known, *(run[["query", "doc", "key"]] for run in batch)]).drop_duplicates("key")
-    known = known.iloc[np.lexsort((known["key"], hash_text(known["query"])))].reset_index(drop=True)
-    index = pd.Index(known.pop("key"))
-    return known, [(index.get_indexer(keys), scores) for keys, scores in runs]
+    """Keys are matched by sorting, which on millions of rows is several times as fast as a hash table."""
+    tables, keys, runs = [judged], [pair_keys(judged)], []
+    judged_keys = known = np.sort(keys[0])
+    for run in map(read, sources):
+        own = run["key"].to_numpy()
+        by_key = np.argsort(own)
+        in_order = own[by_key]
+        _check_once(run, in_order)
+        if not _among(judged_keys, in_order).any():
+            raise no_match(str(run["file"].iloc[0]), run, "the judgments", judged)
+        is_new = np.empty(len(run), bool)
+        is_new[by_key] = ~(found := _among(in_order, known))
+        known = np.sort(np.append(known, in_order[~found]), kind="stable")
+        tables.append(run.loc[is_new, ["query", "doc"]])
+        keys.append(own[is_new])
+        runs.append((in_order, by_key, run["score"].to_numpy()))
+    rows = pd.concat(tables, ignore_index=True)
+    distinct, first = np.unique(np.concatenate(keys), return_index=True)
+    queries, names = pd.factorize(rows["query"])
+    by_hash = np.argsort(np.argsort(hash_text(names))).astype(np.min_scalar_type(len(names)))
+    order = np.argsort(by_hash[queries[first]], kind="stable")
+    places = np.empty(len(order), np.int64)
+    places[order] = np.arange(len(order))
+    found_runs = []
+    for in_order, by_key, scores in runs:
+        own = np.empty(len(scores), np.int64)
+        own[by_key] = places[np.searchsorted(distinct, in_order)]
+        found_runs.append((own, scores))
+    return rows.iloc[first[order]].reset_index(drop=True), found_runs
+
+
+def _among(keys: Array, others: Array) -> Array:
+    """Both are in rising order."""
+    return np.asarray(others[np.searchsorted(others, keys).clip(max=len(others) - 1)] == keys)
+
+
+def _check_once(run: pd.DataFrame, in_order: Array) -> None:
+    if (in_order[1:] == in_order[:-1]).any():
+        twice = run[run["key"] == run["key"][run["key"].duplicated()].iloc[0]]
+        raise DataError(
+            f"{where(twice)}: document {twice['doc'].iloc[0]!r} is returned twice for query "
+            f"{twice['query'].iloc[0]!r}. Keep one line."
+        )
 
 
 def _with_descriptions(rows: pd.DataFrame, votes: pd.DataFrame, columns: Columns) -> pd.DataFrame:
@@ -151,11 +179,4 @@ def _read(source: RunSource, votes: Votes, config: DataConfig) -> pd.DataFrame:
         run = _beside_the_judgments(source, votes).drop_duplicates(["query", "doc", "score"])
     if not len(run := run.dropna(subset="score")):
         raise DataError("A run has no score at all. Give it some, or leave it out.")
-    run["key"] = pair_keys(run)
-    if (again := run["key"].duplicated()).any():
-        twice = run[run["key"] == run["key"][again].iloc[0]]
-        raise DataError(
-            f"{where(twice)}: document {twice['doc'].iloc[0]!r} is returned twice for query "
-            f"{twice['query'].iloc[0]!r}. Keep one line."
-        )
-    return run
+    return run.assign(key=pair_keys(run))

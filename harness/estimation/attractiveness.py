@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy.optimize import minimize_scalar
+import scipy
 from scipy.special import gammaln
 
 from harness.arrays import Array
@@ -155,4 +155,10 @@ def _best_shape(clicks: Array, expected: Array) -> float:
         )
         return float(-each.sum())
 
-    return float(np.exp(minimize_scalar(surprise, bounds=np.log(_SHAPES), method="bounded", options={"xatol": 0.02}).x))
+    return float(
+        np.exp(
+            scipy.optimize.minimize_scalar(
+                surprise, bounds=np.log(_SHAPES), method="bounded", options={"xatol": 0.02}
+            ).x
+        )
+    )

@@ -9,8 +9,7 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
-from scipy.stats import rankdata
+import scipy
 
 from harness.arrays import Array, owners, spread
 from harness.data.clicks import Clicks
@@ -129,13 +128,13 @@ def _from_like_results(source: Source, table: pd.DataFrame, groups: Array, deepe
     cells = (groups, table["position"].to_numpy() - 1)
     shape = (int(groups.max(initial=0)) + 1, deepest)
     shown, clicked = (
-        sparse.csr_array((table[name].to_numpy(float), cells), shape) for name in ("impressions", "clicks")
+        scipy.sparse.csr_array((table[name].to_numpy(float), cells), shape) for name in ("impressions", "clicks")
     )
     telling = np.flatnonzero((np.diff(shown.indptr) > 1) & (clicked.sum(axis=1) > 0))
     shown, totals, by_position = shown[telling], clicked[telling].sum(axis=1), clicked[telling].sum(axis=0)
     for _ in range(_MAX_STEPS):
         examined = shown.multiply(np.exp(basis @ slopes))
-        shares = sparse.csr_array(examined.multiply(1 / examined.sum(axis=1)[:, None]))
+        shares = scipy.sparse.csr_array(examined.multiply(1 / examined.sum(axis=1)[:, None]))
         expected, means = shares.T @ totals, shares @ basis
         hessian = basis.T @ (expected[:, None] * basis) - means.T @ (totals[:, None] * means) + prior
         step = np.linalg.solve(hessian, basis.T @ (by_position - expected) - prior @ slopes)
@@ -157,7 +156,9 @@ def _exponent_by_features(data: RankingData, table: pd.DataFrame, features: tupl
     if not features or table["position"].nunique() < 2 or not table["clicks"].any():
         return _USUAL_EXPONENT
     quantiles = (
-        rankdata(np.nan_to_num(data.take(table["row"].to_numpy(), features), nan=-np.inf), axis=0) / len(table) - 0.5
+        scipy.stats.rankdata(np.nan_to_num(data.take(table["row"].to_numpy(), features), nan=-np.inf), axis=0)
+        / len(table)
+        - 0.5
     )
     shown, clicks = table["impressions"].to_numpy(), table["clicks"].to_numpy()
     relation = np.abs((clicks - shown * clicks.sum() / shown.sum()) @ quantiles)

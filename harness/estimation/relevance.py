@@ -82,15 +82,18 @@ class RelevanceModel:
         return float(gains(self.grades, self.collection.conventions.gain, "eval.gain")[1])
 
     def draws(self, assumptions: Sequence[Assumption], count: int) -> Iterator[list[Array]]:
-        """`count` times, a complete label set for each assumption. All of them meet the same random numbers."""
+        """`count` times, a complete label set for each assumption. All of them meet the same random numbers.
+
+        Each draw overwrites the arrays of the last.
+        """
         random = np.random.default_rng(0)
         offsets, strata = random.random(len(self.unjudged)), random.permutation(count) / count
         slopes = [fit.slopes + antithetic_draws(fit.covariance, count, random) for fit in (self.first, self.later)]
+        label_sets = [self.collection.grades.labels.copy() for _ in assumptions]
         for first, later, stratum in zip(*slopes, strata, strict=True):
             quantiles = offsets + stratum  # over the draws, each document covers its distribution evenly
             quantiles -= quantiles >= 1
             against = {trust: self._odds_against(first, later, trust) for trust in {a.trust for a in assumptions}}
-            label_sets = [self.collection.grades.labels.copy() for _ in assumptions]
             for labels, assumption in zip(label_sets, assumptions, strict=True):
                 _climb(*against[assumption.trust], assumption.odds, quantiles, self.grades, self.unjudged, labels)
             yield label_sets

@@ -1,8 +1,6 @@
 """Where cells run. Every executor calls `run_cell`, and turns a lost worker into a failed run."""
 
-import multiprocessing
 import os
-import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
@@ -12,17 +10,17 @@ from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
-import psutil
-
 from harness.config import Config
 from harness.credentials import public
 from harness.data.ranking_data import RankingData
 from harness.errors import ConfigError, suggest
-from harness.grid.processes import CONTEXT, starting_workers
+from harness.grid.processes import CONTEXT, follow_parent, starting_workers
+from harness.machine import available_cores, available_memory, release_memory
 from harness.records.run import RunRecord, ScoredRun
 from harness.training.running import failure, run_cell
 
-_WORKER_BYTES = 500 << 20
+_WORKER_BYTES, _BYTES_A_ROW = 300 << 20, 150
+_BYTES_A_VALUE = {"lightgbm": 1, "xgboost": 2}  # their bins, as the features are mapped; any other ranker copies them
 
 
 class Job(NamedTuple):
@@ -54,10 +52,6 @@ def choose_executor(launcher: str, settings: Mapping[str, Any]) -> Executor:
     return DaskCluster(**settings)
 
 
-def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 class Inline:
     """In this process, for a launcher that has already decided where a cell runs."""
 
@@ -76,8 +70,10 @@ class LocalProcesses:
 
     @contextmanager
     def running(self, jobs: Sequence[Job], data: RankingData, snapshot: Path) -> Iterator[Iterator[ScoredRun]]:
+        release_memory()
         cores = self.cores or available_cores()
-        fits = psutil.virtual_memory().available // (data.features.nbytes + _WORKER_BYTES)
+        a_value = max((_BYTES_A_VALUE.get(job.config.ranker.name, 8) for job in jobs), default=0)
+        fits = available_memory() // (a_value * data.features.size + _BYTES_A_ROW * len(data) + _WORKER_BYTES)
         count = min(cores, len(jobs), max(fits, 1))
         waiting, workers = deque(jobs), dict[Any, _Worker]()
 
@@ -139,17 +135,11 @@ class _Worker:
 
 
 def _serve(pipe: Connection, snapshot: Path, threads: int) -> None:
-    threading.Thread(target=_follow_parent, daemon=True).start()
+    follow_parent()
     data = RankingData.open(snapshot)
     while True:
         job: Job = pipe.recv()
         pipe.send(run_cell(job.config, job.record, data, threads))
-
-
-def _follow_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)
 
 
 @dataclass(frozen=True)

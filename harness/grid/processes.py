@@ -1,6 +1,7 @@
 """How worker processes start. This module is light, so that they can load while the command still does."""
 
 import multiprocessing
+import os
 import signal
 import sys
 import threading
@@ -41,3 +42,14 @@ def starting_workers() -> Iterator[None]:
             sys.modules["__main__"] = script
             if may_signal:
                 signal.signal(signal.SIGINT, handler)
+
+
+def follow_parent() -> None:
+    """This process ends when the one that started it does, even if that is killed."""
+
+    def wait() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=wait, daemon=True).start()

@@ -8,7 +8,7 @@ import numpy as np
 from harness.arrays import Array, kept_offsets, spread, totals
 from harness.config import Conventions, Gain
 from harness.errors import UnsupportedError
-from harness.metrics.kernels import best_sum, weighted_sum
+from harness.metrics.kernels import best_sum, exponential_gains, weighted_sum
 from harness.metrics.ranking import Ranking, rank
 
 MAX_EXPONENT = 30
@@ -23,7 +23,7 @@ def gains(labels: Array, gain: Gain, key: str) -> Array:
     if gain == "exponential":
         if highest > MAX_EXPONENT:
             raise UnsupportedError(f"A label of {highest:g} is too large for exponential gain. Set {key}=linear.")
-        return np.asarray(np.exp2(labels) - 1)
+        return exponential_gains(np.require(labels, np.float64, ["C", "W"]))
     if highest > len(gain) - 1:
         raise UnsupportedError(f"{key} lists {len(gain)} gains, from grade 0, but a label is {highest:g}. Add more.")
     return np.asarray(np.interp(labels, np.arange(len(gain)), np.array(gain)))

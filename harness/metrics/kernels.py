@@ -135,7 +135,10 @@ def preference_sum(
 def concordance(rows: Array, scores: Array, offsets: Array, levels: Array, depth: int) -> tuple[Array, Array]:
     """Right less wrong pairs, and all pairs, of unequal level. Two places past the depth count as tied."""
     margins, pairs = np.zeros(len(offsets) - 1), np.zeros(len(offsets) - 1)
-    tree = np.zeros(levels.max() + 2, np.int64)  # a Fenwick tree over the levels of the places below
+    highest = 0
+    for level in levels:  # which compiles much sooner than `max` does
+        highest = max(highest, level)
+    tree = np.zeros(highest + 2, np.int64)  # a Fenwick tree over the levels of the places below
     for query in range(len(pairs)):
         first, stop = offsets[query], offsets[query + 1]
         for place in range(first, stop):
@@ -175,3 +178,22 @@ def _below(tree: Array, level: int) -> int:
 @inline
 def _around(tree: Array, level: int, size: int) -> tuple[int, int]:
     return _below(tree, level), size - _below(tree, level + 1)
+
+
+@kernel
+def exponential_gains(labels: Array) -> Array:
+    """2^label - 1. Whole grades are the rule, and a shift is much quicker than a power."""
+    gains = np.empty(len(labels))
+    for row, label in enumerate(labels):
+        gains[row] = (1 << int(label)) - 1 if label >= 0 and label == int(label) else np.exp2(label) - 1
+    return gains
+
+
+@kernel
+def top_sizes(scores: Array, offsets: Array, depth: int) -> Array:
+    """The places down to the depth, and to the end of a tie that straddles it."""
+    sizes = offsets[1:] - offsets[:-1]
+    for query in range(len(sizes)):
+        if sizes[query] > depth:
+            sizes[query] = _tie_end(scores, offsets[query] + depth - 1, offsets[query + 1]) - offsets[query]
+    return sizes

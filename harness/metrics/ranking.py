@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from harness.arrays import Array, descending, kept_offsets, offsets_of, places, spread, totals
+from harness.metrics.kernels import top_sizes
 
 
 class Ranking(NamedTuple):
@@ -28,8 +29,11 @@ class Ranking(NamedTuple):
         """The first places of each query, and whatever ties with the last of them."""
         if depth is None or not len(self.rows):
             return self
-        last = self.offsets[:-1] + np.minimum(self.sizes, depth) - 1
-        return self.keep(self.scores >= spread(self.scores[last], self.offsets))
+        offsets = offsets_of(top_sizes(self.scores, self.offsets, depth))
+        if offsets[-1] == len(self.rows):
+            return self
+        kept = spread(self.offsets[:-1], offsets) + places(offsets)
+        return Ranking(self.rows[kept], self.scores[kept], offsets)
 
     def ties(self) -> Array:
         """Offsets of the blocks of equal scores."""
@@ -68,6 +72,6 @@ def rank(scores: Array, offsets: Array) -> Ranking:
 
 def rank_some(scores: Array, rows: Array, queries: Array, query_count: int) -> Ranking:
     """Rank the given rows, in any order, each with its score and its query's number."""
-    grouped = np.argsort(queries, kind="stable")
+    grouped = np.argsort(queries.astype(np.min_scalar_type(query_count)), kind="stable")  # small types sort by radix
     ranked = rank(scores[grouped], offsets_of(np.bincount(queries, minlength=query_count)))
     return ranked._replace(rows=rows[grouped][ranked.rows])

@@ -11,7 +11,7 @@ import numpy as np
 from harness.arrays import Array, descending, reseed
 from harness.objectives.lists import Levels, Lists, pairs_within
 from harness.objectives.loss import Loss, Policies, Prepared, Request, Terms
-from harness.objectives.pair_driver import WEIGHT, compile_driver
+from harness.objectives.pair_driver import WEIGHT, Slopes, compile_driver
 from harness.objectives.samplers import SAMPLERS, Candidates, Draw
 
 
@@ -43,6 +43,10 @@ class PairLoss(Loss):
         """The number that `term` is given."""
         return 1.0
 
+    def by_odds(self, scores: Array) -> Slopes | None:
+        """A quicker way to the term's slope and curvature, if there is one for these scores."""
+        return None
+
     def grades(self, lists: Lists) -> Array:
         """The labels whose order makes the pairs."""
         return lists.labels
@@ -68,7 +72,8 @@ class PairLoss(Loss):
         places, kind = np.arange(len(lists.labels)), type(self)
 
         def evaluate(scores: Array, request: Request, by_row: Array = by_row) -> Terms:
-            drive = compile_driver(kind.term, kind.tied_term, kind.weigh, soft, request.loss)
+            by_odds = None if soft or request.loss else self.by_odds(scores)
+            drive = compile_driver(kind.term, kind.tied_term, kind.weigh, soft, request.loss, by_odds)
             terms, keys = Terms.zeros(lists, dtype), reseed(lists.query_keys, request.round)
             rankings = self.ranking_scores(scores, lists, request.round)
             for ranking in rankings:

@@ -8,8 +8,17 @@ import numpy as np
 from harness.arrays import Array
 from harness.config import Positive
 from harness.objectives.lists import Lists
+from harness.objectives.pair_driver import Slopes
 from harness.objectives.pair_loss import PairLoss
 from harness.objectives.vector_math import HALF, ONE, ZERO, sigmoid, softplus
+
+_MAX_EXPONENT = 40
+
+
+def _logistic_slopes(worse: Any, both: Any, sigma: Any) -> tuple[Any, Any]:
+    """From each document's odds, which saves an exponential a pair."""
+    wrong = worse / both
+    return -sigma * wrong, sigma * sigma * wrong * (ONE - wrong)
 
 
 @dataclass(frozen=True)
@@ -26,6 +35,10 @@ class LogisticPairs(PairLoss):
         wrong = sigmoid(-sigma * gap)
         value = softplus(-sigma * gap) + HALF * sigma * gap
         return value, sigma * (HALF - wrong), sigma * sigma * wrong * (ONE - wrong)
+
+    def by_odds(self, scores: Array) -> Slopes | None:
+        in_range = self.sigma * max(scores.max(), -scores.min()) < _MAX_EXPONENT
+        return _logistic_slopes if in_range and type(self).term is LogisticPairs.term else None
 
     @property
     def setting(self) -> float:

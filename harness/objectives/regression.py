@@ -1,7 +1,7 @@
 """Least squares on the gaps between documents' gains, alone and blended with LambdaRank."""
 
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from harness.objectives.metric_weighted import LambdaRank
 from harness.objectives.vector_math import ONE, TWO
 
 _IDEAL_DEPTH = 10
+_SQUARES, _STEADIED_LABELS = 3.0, 30_000
 _STRETCH = 3.0  # brings the targets to the scale of logistic score gaps
 
 
@@ -57,12 +58,16 @@ class Blend(LambdaRank, name="blend"):
     It adds `squares` × each query's mean of (e - mean e)², where e = σ·s - 3·grade / √(ideal DCG).
     """
 
-    squares: Positive = 3.0  # the weight of the squared error
+    squares: Positive | None = None  # the weight of the squared error; by default from the number of labels
+
+    def fitted(self, labels: Array) -> Self:
+        """Much data needs no steadying, and is then ranked better without it."""
+        return replace(self, squares=self.squares or _SQUARES * min(_STEADIED_LABELS / len(labels), 1) ** 2)
 
     def prepare(self, lists: Lists, policies: Policies, dtype: Any) -> Prepared:
         pairs = super().prepare(lists, policies, dtype)
         squares = RankSquaredError().prepare(lists, replace(policies, gain="linear"), dtype)
-        weight = self.squares / lists.total(lists.weights)
+        weight = (self.squares or _SQUARES) / lists.total(lists.weights)
         by_row, stretch = lists.spread(weight).astype(dtype), dtype(_STRETCH / self.sigma)
 
         def evaluate(scores: Array, request: Request) -> Terms:

@@ -1,4 +1,4 @@
-"""Functions for use inside kernels: exact for float64, and fit to vectorise for float32.
+"""Functions for use inside kernels: as precise as their type, and fit to vectorise.
 
 Numba widens float32 to float64 beside a plain literal, so kernels use these constants instead.
 """
@@ -21,6 +21,7 @@ TWO: Any = _f(2)
 LN2: Any = _f(math.log(2))
 _LOG2_E, _LIMIT = _f(1 / math.log(2)), _f(80)
 _EXP = tuple(_f(1 / math.factorial(power)) for power in range(7))
+_EXP_HEAD, _EXP_TAIL = (tuple(1 / math.factorial(power) for power in range(first, first + 7)) for first in (0, 7))
 _ATANH = tuple(_f(2 / power) for power in range(1, 14, 2))
 
 
@@ -56,7 +57,14 @@ def _compile_exp(x: Any) -> Any:
         power = np.int32((np.int32(twos) + 127) << 23).view(np.float32)
         return power * _series(x - twos * LN2, _EXP)
 
-    return by_series if x == types.float32 else lambda x: math.exp(x)
+    def by_long_series(x: Any) -> Any:
+        x = min(max(x, -700.0), 700.0)
+        twos = np.rint(x * (1 / math.log(2)))
+        power, rest = np.int64((np.int64(np.int32(twos)) + 1023) << 52).view(np.float64), x - twos * math.log(2)
+        cube = rest * rest * rest
+        return power * (_series(rest, _EXP_HEAD) + cube * cube * rest * _series(rest, _EXP_TAIL))
+
+    return by_series if x == types.float32 else by_long_series
 
 
 @_overload(log1p)

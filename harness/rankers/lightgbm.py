@@ -9,6 +9,7 @@ import lightgbm
 import numpy as np
 
 from harness.arrays import Array
+from harness.machine import release_memory
 from harness.objectives.objective import Objective
 from harness.rankers.features import Features
 from harness.rankers.lightgbm_params import VOCABULARY
@@ -30,6 +31,8 @@ _BINNING = (
     "feature_pre_filter", "use_missing", "zero_as_missing", "linear_tree", "enable_bundle", "is_enable_sparse",
     "verbosity",
 )  # fmt: skip
+_SAMPLED_TOGETHER = 256
+_SAMPLED_A_BIN = 400  # rows, to place its edges
 
 plan = plan_trees
 
@@ -42,13 +45,17 @@ def parameters(plan: Plan, objective: Objective, features: Features) -> dict[str
         "num_leaves": plan.leaves,
         "feature_fraction": plan.feature_share,
         "min_data_in_leaf": plan.leaf_rows,
+        "max_bin": None if "max_bin_by_feature" in passed else plan.bins,
+        "bin_construct_sample_cnt": plan.bins and plan.bins * _SAMPLED_A_BIN,
         "bagging_freq": 1 if passed.get("bagging_fraction") else None,  # without it, that is ignored
         "extra_trees": plan.random_splits or None,
         "seed": objective.seed,
         "data_random_seed": 1,  # with the next: one binning serves every seed and leaf size
         "feature_pre_filter": False,
         "deterministic": True,
-        "force_col_wise" if passed.get("force_col_wise") else "force_row_wise": True,
+        "force_col_wise"
+        if passed.get("force_col_wise", plan.by_column and not passed.get("force_row_wise"))
+        else "force_row_wise": True,
         "metric": "None",
         "verbosity": -1,
     }
@@ -177,12 +184,30 @@ def _peek(evaluate: Callable[[Any], object]) -> Array:
     return seen[0]
 
 
+class _Batches(lightgbm.Sequence):
+    """LightGBM samples single rows in rising order to choose its bins, and then asks for slices."""
+
+    def __init__(self, table: FeatureRows) -> None:
+        self._table, self.batch_size = table, table.batch_rows
+        self._start, self._held = 0, np.empty((0, 0))
+
+    def __len__(self) -> int:
+        return self._table.rows
+
+    def __getitem__(self, index: Any) -> Array:
+        if isinstance(index, slice):
+            return self._table.take(index)
+        if not 0 <= index - self._start < len(self._held):
+            self._start, self._held = index, self._table.take(slice(index, index + _SAMPLED_TOGETHER))
+        return np.asarray(self._held[index - self._start], np.float64)
+
+
 def _bin(problem: Problem, params: dict[str, Any]) -> tuple[lightgbm.Dataset, lightgbm.Dataset | None]:
     names = [re.sub(r'[\s,:"\[\]{}]', "_", name) for name in problem.train.names]
 
     def dataset(table: FeatureRows, reference: lightgbm.Dataset | None) -> lightgbm.Dataset:
         return lightgbm.Dataset(
-            table.features(),
+            _Batches(table) if table.is_large else table.whole(),
             reference=reference,
             feature_name=names if len(set(names)) == len(names) else "auto",
             categorical_feature=list(table.categorical),
@@ -190,7 +215,9 @@ def _bin(problem: Problem, params: dict[str, Any]) -> tuple[lightgbm.Dataset, li
         ).construct()
 
     train = dataset(problem.train, None)
-    return train, dataset(problem.valid, train) if problem.valid else None
+    valid = dataset(problem.valid, train) if problem.valid else None
+    release_memory()
+    return train, valid
 
 
 def regress(

@@ -115,7 +115,7 @@ def load(content: bytes) -> Model:
 
 
 def _prepare(problem: Problem) -> tuple[Model, Array, Any, Array]:
-    features, terms = problem.train.features(), []
+    features, terms = problem.train.whole(), []
     for column in range(features.shape[1]):
         values = features[:, column].astype(np.float64)
         values = values[np.abs(values) < np.finfo(np.float32).max]
@@ -129,4 +129,4 @@ def _prepare(problem: Problem) -> tuple[Model, Array, Any, Array]:
     untrained = Model(features.shape[1], columns, codes, means, deviations, weights=[])
     train = untrained.design(features)
     moments = (train.T @ train).astype(np.float64) / len(train)
-    return untrained, train, problem.valid and untrained.design(problem.valid.features()), moments
+    return untrained, train, problem.valid and untrained.design(problem.valid.whole()), moments

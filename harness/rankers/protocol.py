@@ -1,6 +1,6 @@
 """What the sweep asks of a ranker."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -11,16 +11,33 @@ from harness.objectives.objective import Objective
 from harness.rankers.features import Features
 from harness.rankers.recipes import Plan
 
+LARGE_VALUES, _BATCH_VALUES = 30_000_000, 4_000_000
+
 
 @dataclass(frozen=True)
 class FeatureRows:
     """Rows of features. Equal keys mean equal rows, so that they are binned only once."""
 
     key: str
-    features: Callable[[], Array]
+    take: Callable[[slice | Array], Array]  # some of the rows
     names: tuple[str, ...]
     categorical: tuple[int, ...]
     rows: int
+
+    @property
+    def is_large(self) -> bool:
+        """Then it is read a batch at a time, and never copied whole."""
+        return self.rows * len(self.names) > LARGE_VALUES
+
+    @property
+    def batch_rows(self) -> int:
+        return _BATCH_VALUES // len(self.names) + 1
+
+    def whole(self) -> Array:
+        return self.take(slice(None))
+
+    def batches(self) -> Iterator[Array]:
+        return (self.take(slice(start, start + self.batch_rows)) for start in range(0, self.rows, self.batch_rows))
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """What the rankers have in common: the cache of binned data, and the checks on built-in losses."""
 
+import atexit
 import threading
 from collections.abc import Callable, Collection
 from typing import Any, TypeVar
@@ -13,6 +14,7 @@ from harness.objectives.objective import Objective
 Value = TypeVar("Value")
 _CACHED_VALUES = 150_000_000
 _local = threading.local()  # a booster's data is not safe to share between the threads of a Dask worker
+atexit.register(lambda: vars(_local).clear())  # while the libraries that must free it are still loaded
 
 
 def remembered(key: object, size: int, build: Callable[[], Value]) -> Value:

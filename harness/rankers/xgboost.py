@@ -1,7 +1,9 @@
 """XGBoost as a `Ranker`."""
 
 import json
-from collections.abc import Collection
+import warnings
+from collections.abc import Callable, Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +11,7 @@ import numpy as np
 import xgboost
 
 from harness.arrays import Array
-from harness.errors import UnsupportedError
+from harness.errors import ConfigError, UnsupportedError
 from harness.objectives.builtin import Builtin
 from harness.objectives.objective import Objective
 from harness.rankers.features import Features
@@ -39,7 +41,7 @@ def parameters(plan: Plan, objective: Objective, features: Features) -> dict[str
     }
     if plan.leaves:
         params |= {"max_leaves": plan.leaves, "max_depth": 0, "grow_policy": "lossguide"}
-    params["colsample_bytree"] = plan.feature_share
+    params |= {"colsample_bytree": plan.feature_share, "max_bin": plan.bins}
     if plan.random_splits:  # XGBoost has none; coarse bins and half of the rows stand in
         params |= {"max_bin": 64, "subsample": 0.5}
     if loss := builtin_loss(objective, "XGBoost", _LOSSES, ("top_k", "all", "per_doc")):
@@ -58,6 +60,21 @@ def parameters(plan: Plan, objective: Objective, features: Features) -> dict[str
         _try_out(params, len(features.names))
         VOCABULARY.check(passed, Setup(params, features, plan.rounds))
     return params
+
+
+def check_device(params: dict[str, Any]) -> None:
+    """Without a GPU, XGBoost would train on the processor and only warn."""
+    if (device := str(params.get("device", "cpu"))) == "cpu":
+        return
+    data = xgboost.DMatrix(np.zeros((2, 1)), label=[0, 1], nthread=1)
+    with suppress(xgboost.core.XGBoostError), warnings.catch_warnings(action="ignore"):
+        booster = xgboost.train({"device": device, "nthread": 1}, data, 1)
+        if json.loads(booster.save_config())["learner"]["generic_param"]["device"] != "cpu":
+            return
+    raise ConfigError(
+        f"ranker.params.device={device} needs a GPU, and XGBoost finds none on this machine. Remove that key, or train "
+        "where there is one, with the `xgboost` package and not `xgboost-cpu`."
+    )
 
 
 def _try_out(params: dict[str, Any], width: int) -> None:
@@ -131,6 +148,7 @@ class Training:
 
 
 def begin(problem: Problem) -> Training:
+    check_device(problem.params)
     return Training(problem)
 
 
@@ -145,6 +163,28 @@ def _bin(problem: Problem, bins: int | None) -> tuple[xgboost.DMatrix, xgboost.D
         types = ["c" if place in table.categorical else "q" for place in range(len(table.names))]
         return {"nthread": problem.threads, "feature_types": types, "enable_categorical": bool(table.categorical)}
 
-    values, options = problem.train.features(), kinds(problem.train)
-    train = xgboost.QuantileDMatrix(values, max_bin=bins, **options) if bins else xgboost.DMatrix(values, **options)
-    return train, xgboost.DMatrix(problem.valid.features(), **kinds(problem.valid)) if problem.valid else None
+    def dataset(table: FeatureRows, reference: xgboost.DMatrix | None) -> xgboost.DMatrix:
+        if bins and table.is_large:
+            batches = _Batches(table, kinds(table)["feature_types"])
+            options: dict[str, Any] = {"nthread": problem.threads, "enable_categorical": bool(table.categorical)}
+            return xgboost.QuantileDMatrix(batches, max_bin=bins, ref=reference, **options)
+        if bins and reference is None:
+            return xgboost.QuantileDMatrix(table.whole(), max_bin=bins, **kinds(table))
+        return xgboost.DMatrix(table.whole(), **kinds(table))  # which is quicker to predict on
+
+    train = dataset(problem.train, None)
+    return train, dataset(problem.valid, train) if problem.valid else None
+
+
+class _Batches(xgboost.DataIter):
+    def __init__(self, table: FeatureRows, types: list[str]) -> None:
+        super().__init__(release_data=True)
+        self._table, self._types, self._left = table, types, table.batches()
+
+    def next(self, input_data: Callable[..., None]) -> bool:
+        if (batch := next(self._left, None)) is not None:
+            input_data(data=batch, feature_types=self._types)
+        return batch is not None
+
+    def reset(self) -> None:
+        self._left = self._table.batches()

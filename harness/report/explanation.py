@@ -11,6 +11,7 @@ from rich.table import Table
 
 from harness.records.examples import Contribution, Example, Result
 from harness.report.wording import signed
+from harness.report.writing import example_html
 
 
 @dataclass(frozen=True, repr=False)
@@ -60,8 +61,6 @@ class Explanation:
         return self.text()
 
     def _repr_html_(self) -> str:
-        from harness.report.writing import example_html  # loads the figures' library
-
         return example_html(self.example, self.figure)
 
 

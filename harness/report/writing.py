@@ -13,7 +13,7 @@ from markupsafe import Markup
 from harness.errors import count
 from harness.records.examples import Example
 from harness.records.summary import SUMMARY, Summary
-from harness.report import figures, leaderboard, tables, wording
+from harness.report import leaderboard, tables, wording
 
 MARKDOWN, HTML = "report.md", "report.html"
 FIRST_SCREEN_WORDS = 150
@@ -23,6 +23,7 @@ _FILTERS = ("text", "code", "prose", "number", "signed", "span", "percent", "lea
 
 def render_report(summary: Summary) -> dict[str, bytes | None]:
     """Each file by name. None stands for one that this review lacks, and an earlier one may have had."""
+    figures = _figures()
     pictures = figures.pictures(summary)
     pages = {MARKDOWN: markdown(summary).encode(), HTML: html(summary, pictures).encode(), SUMMARY: summary.to_json()}
     return tables.sheets(summary) | {f"{name}.png": pictures.get(f"{name}.png") for name in figures.DRAWINGS} | pages
@@ -33,7 +34,7 @@ def markdown(summary: Summary, for_html: bool = False) -> str:
         "summary": summary,
         "verdict": summary.verdict if summary.winner else None,
         "for_html": for_html,
-        "figures": figures.names(summary),
+        "figures": _figures().names(summary),
         "board": leaderboard.rows(summary, None if for_html else _MARKDOWN_ROWS),
         "sheets": list(tables.tables(summary)),
     }
@@ -48,7 +49,7 @@ def markdown(summary: Summary, for_html: bool = False) -> str:
 
 def html(summary: Summary, pictures: Mapping[str, bytes] | None = None) -> str:
     """One file that needs no network and no file beside it."""
-    pictures = figures.pictures(summary) if pictures is None else pictures
+    pictures = _figures().pictures(summary) if pictures is None else pictures
     parser = MarkdownIt("commonmark").enable("table")
     tokens = parser.parse(markdown(summary, for_html=True))
     for image in (child for token in tokens for child in token.children or () if child.type == "image"):
@@ -59,6 +60,12 @@ def html(summary: Summary, pictures: Mapping[str, bytes] | None = None) -> str:
 
 def example_html(example: Example, figure: str) -> str:
     return _render("explanation.html.j2", {"example": example, "figure": figure})
+
+
+def _figures() -> Any:
+    from harness.report import figures  # its library is slow to load, and no verdict waits for it
+
+    return figures
 
 
 def _render(template: str, context: Mapping[str, Any], **more: Any) -> str:

@@ -9,6 +9,7 @@ from dataclasses import replace
 from harness.config import TrackingConfig, plain
 from harness.credentials import hide
 from harness.errors import ConfigError
+from harness.grid.helper import Helper
 from harness.records.summary import SUMMARY, ShippedModel, Summary
 from harness.report.writing import render_report
 from harness.review.summarising import review
@@ -19,6 +20,7 @@ from harness.studies.scrubbing import scrub
 from harness.studies.shipping import model_folder, ship
 from harness.studies.snapshots import snapshot
 from harness.studies.study import Study
+from harness.tracking import calls
 from harness.tracking.location import to_store
 
 _REFUSED = re.compile(r"(?i)\b40[13]\b|password|authenticat|access denied|login failed")
@@ -34,9 +36,7 @@ class WarmUp(threading.Thread):
 
     def run(self) -> None:
         with suppress(Exception):
-            from harness.tracking.store import connect
-
-            connect(self._tracking())
+            calls.open_store(self._tracking())
 
 
 def review_study(study: Study) -> Summary:
@@ -56,10 +56,17 @@ def review_study(study: Study) -> Summary:
     return summary
 
 
-def publish(study: Study, tracking: TrackingConfig, warn: Callable[[str], None]) -> Summary:
+def publish(
+    study: Study,
+    tracking: TrackingConfig,
+    warn: Callable[[str], None],
+    show: Callable[[Summary], None] | None = None,
+    helper: Helper | None = None,
+) -> Summary:
     """The report is written first, so that nothing that goes wrong with the last training or MLflow can cost it.
 
-    `tracking` is as this command was given it. The study's own copy has no credentials.
+    `tracking` is as this command was given it. The study's own copy has no credentials. `show` gets the review as
+    soon as there is one. `helper` has loaded MLflow.
     """
     for thread in threading.enumerate():
         if isinstance(thread, WarmUp):
@@ -71,6 +78,11 @@ def publish(study: Study, tracking: TrackingConfig, warn: Callable[[str], None])
     study.record.config["tracking"] = to_store(tracking, study.workspace.root)
     note_inputs(study, data_inputs(study))
     study.save()  # only now: settings that the review refuses are not kept
+    if show:
+        show(summary)
+    if helper:
+        with suppress(ConfigError):
+            helper.start(calls.open_store, study.workspace.tracking(tracking))
     if summary.tables.to_judge is not None:
         keep_list(study, summary.tables.to_judge)
     store_report(study, files := render_report(summary), warn)
@@ -83,10 +95,9 @@ def publish(study: Study, tracking: TrackingConfig, warn: Callable[[str], None])
         store_report(study, files := render_report(summary), warn)
         warn(f"The winner's model was not made: {_reason(error)}\nTry again with: {again}")
     try:
-        from harness.tracking.logging import Lineage, log_review
-
-        lineage = Lineage(study.record.id, [record.id for record in study.retired()])
-        summary = log_review(summary, files, lineage, study.workspace.tracking(tracking), study.workspace.root)
+        ids = [study.record.id, *(record.id for record in study.retired())]
+        arguments = summary, files, ids, study.workspace.tracking(tracking), study.workspace.root
+        summary = helper.call(calls.log, *arguments) if helper else calls.log(*arguments)
     except Exception as error:  # a dead server, a locked store, a full disk: the records are safe regardless
         warn(f"MLflow was not updated: {_reason(error)}\nLog what is missing later with: {again}")
         if _REFUSED.search(str(error)):

@@ -9,7 +9,7 @@ from harness.data.feature_leaks import describe_leaks
 from harness.data.reading import Given
 from harness.errors import ConfigError, suggest
 from harness.files import staged, write_bytes
-from harness.grid.executors import available_cores
+from harness.machine import available_cores
 from harness.rankers.scorer import Scorer
 from harness.records.run import StoredRun
 from harness.records.summary import read_summary

@@ -11,8 +11,10 @@ from harness.config import Config
 from harness.data.loading import load_cached
 from harness.data.ranking_data import RankingData
 from harness.errors import ConfigError
-from harness.grid.executors import Executor, Job
+from harness.grid.executors import DaskCluster, Executor, Job
 from harness.grid.planning import Grid, check_shared, plan_grid, running_order
+from harness.machine import release_memory
+from harness.rankers import ranker_named
 from harness.records.run import RunRecord
 from harness.review.checks import check_data, check_order_matters, check_settings
 from harness.review.naming import check_contributors, choose_baseline, name_runs, swept_axes
@@ -59,6 +61,10 @@ def prepare(workspace: Workspace, batch: Batch, observer: Observer) -> tuple[Ran
     grid = plan_grid(batch.configs, batch.labels, data)
     if grid.cells:
         check_order_matters(data, first)
+    if not isinstance(batch.executor, DaskCluster):  # whose workers may have devices that this machine lacks
+        for cell in grid.cells:
+            if check_device := getattr(ranker_named(cell.config.ranker.name), "check_device", None):
+                check_device(cell.params)
     return data, grid
 
 
@@ -101,6 +107,7 @@ def run_batch(
         for record, score in baselines:
             if not _is_done(study, record.id):
                 score().save(study.run_folder(record.id), data)
+        release_memory()
         if meanwhile:
             meanwhile()
         for output in outputs:

@@ -40,3 +40,9 @@ def follow_move(database: Path, artifacts: Path) -> None:
                     f"WHERE instr({column} || '/', :old || '/') = 1",
                     {"old": old, "new": new},
                 )
+
+
+def rehome_default_experiment(database: Path) -> None:
+    """In a copy of an empty store, MLflow's own experiment gets the place that MLflow would have given it here."""
+    with closing(sqlite3.connect(database)) as store, store:
+        store.execute("UPDATE experiments SET artifact_location = ?", [(Path.cwd() / "mlruns" / "0").as_posix()])

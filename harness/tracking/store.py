@@ -1,17 +1,20 @@
 """Opening the MLflow store, safely beside other processes that do the same."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from filelock import FileLock
-from mlflow import MlflowClient
+from mlflow import MlflowClient, __version__
 from mlflow.exceptions import MlflowException
 
 from harness.config import TrackingConfig
 from harness.errors import ConfigError
-from harness.files import staged
+from harness.files import PACKAGE, staged, write_bytes
 from harness.tracking import switched
 from harness.tracking.location import artifact_folder, sqlite_file, sqlite_uri
-from harness.tracking.moving import follow_move
+from harness.tracking.moving import follow_move, rehome_default_experiment
+
+EMPTY_STORE = PACKAGE / "tracking" / "__pycache__" / f"empty-mlflow-{__version__}.db"
 
 
 def connect(config: TrackingConfig) -> tuple[MlflowClient, str]:
@@ -37,10 +40,21 @@ def connect(config: TrackingConfig) -> tuple[MlflowClient, str]:
 
 
 def _create_once(file: Path) -> None:
-    """Creation is many migrations: two at once crash, and a killed one leaves a file that will not open."""
+    """Creation is many migrations: two at once crash, and a killed one leaves a file that will not open.
+
+    They also take seconds, so their result is kept beside the compiled code, and later stores start as a copy.
+    """
     file.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(file.with_name(f".{file.name}.lock")):
-        if not file.exists():
+        if file.exists():
+            return
+        with staged(file) as draft:
+            if EMPTY_STORE.is_file():
+                draft.write_bytes(EMPTY_STORE.read_bytes())
+                rehome_default_experiment(draft)
+                return
             # Without a pool, no connection holds the draft open while it is renamed.
-            with staged(file) as draft, switched("MLFLOW_SQLALCHEMYSTORE_POOLCLASS", "NullPool"):
+            with switched("MLFLOW_SQLALCHEMYSTORE_POOLCLASS", "NullPool"):
                 MlflowClient(sqlite_uri(draft)).search_experiments(max_results=1)
+            with suppress(OSError):  # the package may be read-only
+                write_bytes(EMPTY_STORE, draft.read_bytes())

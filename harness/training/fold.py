@@ -10,6 +10,7 @@ from harness.data.incumbent import incumbent_ranks
 from harness.data.ranking_data import RankingData
 from harness.data.splits import Fold
 from harness.errors import DataError
+from harness.machine import release_memory
 from harness.metrics.metric import average
 from harness.objectives.bound import Bound
 from harness.objectives.builtin import Builtin
@@ -92,14 +93,19 @@ def train_fold(cell: Cell, data: RankingData, fold: Fold, threads: int, censuses
     if not censuses:
         censuses.append(fit.census())
 
-    features, held_out = test.feature_rows(cell.features).features(), fit.bind(test)
+    if fit.problem.train.is_large:
+        release_memory()
+    features, held_out = test.feature_rows(cell.features), fit.bind(test)
     half = max(best_metric_round // 2, 1)
-    stages = fit.training.scores_at(features, {half, best_metric_round, best_loss_round, rounds})
-    margins = {at: scores + fit.start for at, scores in stages.items()}
+    stages = [
+        fit.training.scores_at(batch, {half, best_metric_round, best_loss_round, rounds})
+        for batch in features.batches()
+    ]
+    margins = {at: np.concatenate([batch[at] for batch in stages]) + fit.start for at in stages[0]}
     if cell.plan.refit:
         del fit
         scorer = Fit(cell, data, fold.train | fold.valid, None, threads).run(rounds)
-        scores = scorer.score(features)
+        scores = np.concatenate([scorer.score(batch) for batch in features.batches()])
     else:
         scorer = fit.scorer(fit.training.model(rounds))
         scores = scorer.link(margins[rounds])

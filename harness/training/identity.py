@@ -10,7 +10,7 @@ from harness.records.run import library_versions
 
 # Raise this with any change that moves a trained model's scores, so that stored runs are not reused.
 # tests/training/test_identity.py holds this version's scores, and fails if they move.
-TRAINING_VERSION = 2
+TRAINING_VERSION = 3
 
 
 def run_versions() -> dict[str, str]:

@@ -10,6 +10,7 @@ from harness.arrays import Array, kept_offsets, spread
 from harness.config import Conventions
 from harness.data.hashing import hash_text
 from harness.data.ranking_data import RankingData
+from harness.data.spool import blocks_of
 from harness.files import digest
 from harness.metrics.grades import Grades
 from harness.metrics.metric import Metric, measure, tie_priority
@@ -52,15 +53,21 @@ class Part:
     def feature_rows(self, features: tuple[str, ...]) -> FeatureRows:
         key = digest(self.data.fingerprint, xxhash.xxh3_64_hexdigest(self.mask.tobytes()), features)
         categorical = tuple(place for place, name in enumerate(features) if name in self.data.schema.categories)
-        return FeatureRows(key, lambda: self.data.take(self.rows, features), features, categorical, len(self.rows))
+        return FeatureRows(
+            key, lambda some: self.data.take(self.rows[some], features), features, categorical, len(self.rows)
+        )
 
     def gaps(self, features: tuple[str, ...]) -> dict[str, int]:
         """For each feature with missing values, how many rows of new input may all lack it."""
         values, names = self.data.features, self.data.feature_names
+        places = [place for place in self.data.incomplete_features if names[place] in features]
+        if not places:
+            return {}
+        blocks = (np.isnan(values[self.rows[some]][:, places]) for some in blocks_of(len(self.rows), len(names)))
+        missing = np.concatenate([np.packbits(block, axis=1) for block in blocks])
         return {
-            names[place]: plausible_gap(np.isnan(values[self.rows, place]), self.offsets)
-            for place in np.flatnonzero(np.isnan(values.min(axis=0)))
-            if names[place] in features
+            names[place]: plausible_gap((missing[:, at // 8] & (128 >> at % 8)) > 0, self.offsets)
+            for at, place in enumerate(places)
         }
 
     def bind(self, objective: Objective, imputed: Array | None) -> Bound:

@@ -6,11 +6,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 import pytrec_eval
-from support import command, configure, runs_of, summary_of
+from support import command, configure, finish, runs_of, start, summary_of, table, tracker
 
+from harness.config import TrackingConfig
 from harness.data.runs import read_runs
 from harness.metrics.collection import Collection
 from harness.metrics.metric import Metric, measure
+from harness.tracking.store import EMPTY_STORE, connect
 
 pytestmark = pytest.mark.usefixtures("here", "shared_store")
 TREC_NAMES = {
@@ -180,3 +182,18 @@ def test_a_truncated_baseline_is_called_out_beside_the_verdict(graded):
     assert command("evaluate", "ratings.csv", "half", "bad", "name=e") == 0
     (caveat,) = summary_of("e")["verdict"]["caveats"]
     assert "`half` returns nothing for 20 queries" in caveat and "the difference is -0." in caveat
+
+
+def test_a_real_process_logs_through_its_helper_into_a_copy_of_the_empty_store(here, monkeypatch):
+    monkeypatch.delenv("MLFLOW_TRACKING_URI")
+    frame = table()
+    frame.assign(zero=0)[["query", "zero", "doc", "label"]].to_csv("qrels", sep=" ", header=False, index=False)
+    for name in "ab":
+        Path(name).write_text("".join(f"{q} Q0 {d} 0 {s} x\n" for q, d, s in frame[["query", "doc", name]].values))
+    connect(TrackingConfig(f"sqlite:///{here}/first/mlflow.db"))
+    assert EMPTY_STORE.is_file()
+    out, _ = finish(start("evaluate", "qrels", "b", "a", "name=both"))
+    client, _ = tracker()
+    assert summary_of("both")["decision"]["text"] in " ".join(out.split())
+    assert client.get_run(summary_of("both")["mlflow_run_id"]).data.tags["winner"] == "a"
+    assert client.get_experiment("0").artifact_location == f"{here}/mlruns/0"

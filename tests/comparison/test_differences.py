@@ -146,7 +146,7 @@ def test_the_estimate_is_the_mean_over_the_completed_labels():
     frame = pooled(table(15, 4), 2)
     evaluator = contest_of(loaded(frame), old=frame["b"].to_numpy(), new=frame["a"].to_numpy()).evaluator
     estimate = evaluator.measured("estimated")
-    completed = [labels for (labels,) in evaluator.model.draws(evaluator.assumptions[:1], len(estimate.draws))]
+    completed = [labels.copy() for (labels,) in evaluator.model.draws(evaluator.assumptions[:1], len(estimate.draws))]
     values = np.array([harness.evaluate(frame["a"], labels, frame["query"]).iloc[:, 0] for labels in completed])
     assert estimate.weights == pytest.approx(np.mean(~np.isnan(values), axis=0)) and estimate.weights.min() < 1
     assert estimate.values[:, 1] == pytest.approx(np.nanmean(values, axis=0))

@@ -14,7 +14,6 @@ from support import as_letor, table
 
 import harness
 from harness.config import DataConfig
-from harness.data.formats import letor
 from harness.data.loading import load_cached
 from harness.data.reading import merge_votes, read_votes
 
@@ -70,7 +69,7 @@ def test_every_form_gives_the_same_data(name):
 
 
 def test_letor_lines_may_span_chunks(monkeypatch):
-    monkeypatch.setattr(letor, "_CHUNK_BYTES", 100)
+    monkeypatch.setattr("harness.data.formats.text._CHUNK_BYTES", 100)
     assert_same(load(as_letor(FRAME), "data.txt"))
     with pytest.raises(harness.DataError, match="line 31: 'oops'"):
         load(as_letor(FRAME) + "oops\n", "data.txt")

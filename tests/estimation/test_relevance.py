@@ -54,7 +54,7 @@ def test_draws_follow_the_chances_and_each_assumption_and_leave_judgments_alone(
     judged = (frame["c"] > -1).to_numpy()
     model = fitted(frame, judged)
     assumptions = [AS_MODELLED, Assumption(odds=0.25), Assumption(trust=0.5)]
-    drawn = np.array(list(model.draws(assumptions, 32)))
+    drawn = np.array([np.array(label_sets) for label_sets in model.draws(assumptions, 32)])
     assert (drawn[..., judged] == frame["label"][judged].to_numpy()).all()
     modelled, cautious, doubtful = drawn[..., ~judged].swapaxes(0, 1)
     chances = model.chances()

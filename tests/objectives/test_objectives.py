@@ -334,3 +334,17 @@ def test_census():
 def test_misuse_names_its_cause(call, cause):
     with pytest.raises(harness.HarnessError, match=cause):
         call()
+
+
+@pytest.mark.parametrize("shift", [0, 500], ids=["by odds", "by gaps"])
+def test_ranknet_on_lists_of_many_tiles_is_the_sum_over_pairs(shift):
+    labels, queries, scores = sample(sizes=(700, 256, 257, 3))
+    labels = np.nan_to_num(labels)
+    wrong = expit(2 * (scores - scores[:, None])) * ((labels[:, None] > labels) & (queries[:, None] == queries))
+    gradient, _ = bind("ranknet", labels, queries, weighting="none", sigma=2).gradients(scores + shift)
+    np.testing.assert_allclose(gradient, 2 * (wrong.sum(axis=0) - wrong.sum(axis=1)), atol=1e-8)
+
+
+@pytest.mark.parametrize(("rows", "given", "used"), [(100, None, 3), (60_000, None, 0.75), (60_000, 2, 2)])
+def test_blend_steadies_less_where_there_are_many_labels(rows, given, used):
+    assert harness.objective("blend", squares=given).fitted(np.arange(rows) % 3.0).loss.squares == used

@@ -1,11 +1,6 @@
 """LETOR, SVMlight and RankLib files: `grade qid:ID index:value ... # comment`."""
 
-import codecs
-import mmap
-import os
-from collections import deque
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,17 +13,16 @@ from harness.data.formats import letor_scan
 from harness.data.formats.text import (
     MAX_FEATURE_INDEX,
     MAX_FEATURE_VALUES,
-    MAX_LINE_BYTES,
     OnBytes,
     located,
-    long_line,
+    not_utf8,
     opened,
     where,
+    whole_lines,
 )
+from harness.data.spool import spooled
 from harness.errors import DataError
-
-_CHUNK_BYTES = 8 << 20
-_THREADS = min(os.cpu_count() or 1, 4)
+from harness.machine import in_threads
 
 
 class _Block(NamedTuple):
@@ -39,22 +33,22 @@ class _Block(NamedTuple):
 
 def read_letor(paths: Sequence[Path], on_bytes: OnBytes) -> tuple[pd.DataFrame, Array, list[str]]:
     """Rows, features and feature names. All files share one numbering, and an absent feature is 0."""
-    tables, matrices, indices = [], deque[Array](), set[int]()
-    for path in paths:
-        blocks = list(_blocks(path, on_bytes))
-        tables.append(_identify(pd.concat([block.rows for block in blocks], ignore_index=True), path))
-        matrices.extend(block.features for block in blocks)
-        indices.update(*(block.indices.tolist() for block in blocks))
-        del blocks
-    rows = pd.concat(tables, ignore_index=True)
-    first, stop = int(0 not in indices), max(indices, default=0) + 1
-    _check_size(len(rows), stop, str(paths[0]))
-    features, filled = np.zeros((len(rows), stop - first), np.float32), 0
-    while matrices:  # each block is freed as it is copied, so the matrix is never held twice
-        block = matrices.popleft()[:, first:stop]
-        features[filled : filled + len(block), : block.shape[1]] = block
-        filled += len(block)
-    return _with_docs(rows), features, [f"f{index}" for index in range(first, stop)]
+    tables, indices = list[pd.DataFrame](), set[int]()
+
+    def matrices() -> Iterator[Array]:
+        for path in paths:
+            rows = []
+            for block in _blocks(path, on_bytes):
+                rows.append(block.rows)
+                indices.update(block.indices.tolist())
+                _check_size(sum(map(len, [*tables, *rows])), width := max(indices, default=0) + 1, str(path))
+                yield block.features[:, :width]
+            tables.append(_identify(pd.concat(rows, ignore_index=True), path))
+
+    features = spooled(matrices())
+    first = int(0 not in indices)
+    names = [f"f{index}" for index in range(first, features.shape[1])]
+    return _with_docs(pd.concat(tables, ignore_index=True)), features[:, first:], names
 
 
 def sizes_file(path: Path) -> Path | None:
@@ -64,40 +58,16 @@ def sizes_file(path: Path) -> Path | None:
 
 
 def _blocks(path: Path, on_bytes: OnBytes) -> Iterator[_Block]:
-    width, pending = 1, deque[Future[_Block]]()
-    with ThreadPoolExecutor(_THREADS) as pool:
-        for text, line, lines in _chunks(path, on_bytes):
-            pending.append(pool.submit(_parse, path, text, line, lines, width))
-            if len(pending) > _THREADS or line == 1:
-                block = pending.popleft().result()
-                width = max(width, int(block.indices.max(initial=0)) + 1)
-                _check_size(line, width, str(path))
-                yield block
-        yield from (future.result() for future in pending)
+    chunks = whole_lines(path, on_bytes)
+    yield (first := _parse(path, next(chunks), 1))
+    width = int(first.indices.max(initial=0)) + 1
+    yield from in_threads(lambda chunk: _parse(path, chunk, width), chunks)
 
 
-def _chunks(path: Path, on_bytes: OnBytes) -> Iterator[tuple[Array, int, int]]:
-    """Whole lines, the number of the first, and how many they are."""
-    line, done = 1, 0
-    with opened(path) as file:
-        while text := file.read(_CHUNK_BYTES) + file.readline(MAX_LINE_BYTES):
-            if b"\r" in text:
-                text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-            text = text.removeprefix(codecs.BOM_UTF8)
-            content = np.frombuffer(text if text.endswith(b"\n") else text + b"\n", np.uint8)
-            lengths = np.diff(np.flatnonzero(content == ord("\n")), prepend=-1)
-            if lengths.max() > MAX_LINE_BYTES:
-                raise long_line(path, line + int(lengths.argmax()))
-            yield content, line, len(lengths)
-            line += len(lengths)
-            position = os.lseek(file.fileno(), 0, os.SEEK_CUR)
-            on_bytes(position - done)
-            done = position
-
-
-def _parse(path: Path, text: Array, first_line: int, lines: int, width: int) -> _Block:
+def _parse(path: Path, chunk: tuple[Array, int, int], width: int) -> _Block:
+    text, first_line, lines = chunk
     while True:
-        features, labels = _returnable_zeros(lines, width), np.empty(lines)
+        features, labels = np.zeros((lines, width), np.float32), np.empty(lines)
         marks, seen = np.zeros((lines, 5), np.int64), np.full(width, -1)
         status, count, at, index = letor_scan.scan(text, features, labels, marks, seen)
         if status == letor_scan.FINE:
@@ -112,7 +82,7 @@ def _parse(path: Path, text: Array, first_line: int, lines: int, width: int) -> 
     try:
         query, comment = _strings(text, marks[:, 1], marks[:, 2]), _strings(text, marks[:, 3], marks[:, 4])
     except pa.ArrowInvalid:
-        raise DataError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+        raise not_utf8(path) from None
     rows = pd.DataFrame({"query": query, "comment": comment, "label": labels[:count]})
     return _Block(located(rows, path, marks[:, 0] + first_line), features[:count], np.flatnonzero(seen >= 0))
 
@@ -123,12 +93,6 @@ _PROBLEMS = {
     letor_scan.REPEATED_FEATURE: "repeats a feature index of that line. Keep one value.",
     letor_scan.TOO_NARROW: f"is past the limit of {MAX_FEATURE_INDEX:,} for a feature index. Renumber it.",
 }
-
-
-def _returnable_zeros(rows: int, width: int) -> Array:
-    """Mapped memory goes back to the system when it is freed; the allocator would keep blocks of this size."""
-    pages = mmap.mmap(-1, 4 * rows * width, access=mmap.ACCESS_COPY)
-    return np.frombuffer(pages, np.float32).reshape(rows, width)
 
 
 def _check_size(rows: int, width: int, place: str) -> None:

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
 
-from harness.data.formats.text import MAX_LINE_BYTES, format_of, head, opened
+from harness.data.formats.text import MAX_LINE_BYTES, format_of, head, not_utf8, opened
 from harness.errors import DataError
 
 Names = Callable[[str], bool]
@@ -27,11 +27,11 @@ def read_table(path: Path, is_query: Names, is_text: Names) -> pd.DataFrame:
     kind = format_of(path)
     with _explained(path):
         if kind == "parquet":
-            frame = _frame(pyarrow.parquet.ParquetFile(path).read(), first_line=1)
+            frame = frame_of(pyarrow.parquet.ParquetFile(path).read(), first_line=1)
         elif kind == "jsonl":
             frame = _read_json_lines(path)
         else:
-            frame = _Delimited(path, is_query, is_text).read()
+            frame = Delimited(path, is_query, is_text).read()
     return tidy(frame, path)
 
 
@@ -42,10 +42,10 @@ def read_batches(path: Path, is_query: Names) -> Iterator[pd.DataFrame]:
         if kind == "jsonl":
             yield tidy(_read_json_lines(path), path)
             return
-        text = None if kind == "parquet" else _Delimited(path, is_query, lambda _: True)
+        text = None if kind == "parquet" else Delimited(path, is_query, lambda _: True)
         line = text.header_line + 1 if text else 1
         for batch in text.batches() if text else pyarrow.parquet.ParquetFile(path).iter_batches(_BATCH_ROWS):
-            frame, line = _frame(pa.Table.from_batches([batch]), line), line + len(batch)
+            frame, line = frame_of(pa.Table.from_batches([batch]), line), line + len(batch)
             if len(frame := tidy(frame, path, may_be_empty=True)):
                 yield frame
 
@@ -66,7 +66,7 @@ def _explained(path: Path) -> Iterator[None]:
         yield
     except (pa.ArrowException, OSError, csv.Error, UnicodeDecodeError) as error:
         if "UTF8" in str(error):
-            raise DataError(f"{path} is not UTF-8 text. Save it as UTF-8 (in Excel: CSV UTF-8).") from None
+            raise not_utf8(path) from None
         raise DataError(f"{path} cannot be read: {str(error).splitlines()[0][:200]}") from None
 
 
@@ -77,12 +77,7 @@ def tidy(frame: pd.DataFrame, source: object, may_be_empty: bool = False) -> pd.
     if frame.columns.has_duplicates:
         repeated = frame.columns[frame.columns.duplicated()][0]
         raise DataError(f"{source} has two columns named {repeated!r}. Rename or remove one.")
-    blank = frame.index
-    for name in names:
-        cells = frame[name].loc[blank] if len(blank) < len(frame) else frame[name]
-        blank = blank[cells.isna() | (cells.dtype == "str" and cells.str.strip() == "")]
-        if not len(blank):
-            break
+    blank = blank_rows(frame)
     frame = frame.drop(index=blank) if len(blank) else frame
     if not len(frame):
         if may_be_empty:
@@ -92,6 +87,16 @@ def tidy(frame: pd.DataFrame, source: object, may_be_empty: bool = False) -> pd.
         if frame[name].dtype == object and isinstance(frame[name].iloc[0], list | np.ndarray):
             frame = _spread_vectors(frame, name, source)
     return frame
+
+
+def blank_rows(frame: pd.DataFrame) -> pd.Index:
+    blank = frame.index
+    for name in frame:
+        if not len(blank):
+            break
+        cells = frame[name].loc[blank] if len(blank) < len(frame) else frame[name]
+        blank = blank[cells.isna() | (cells.dtype == "str" and cells.str.strip() == "")]
+    return blank
 
 
 def _spread_vectors(frame: pd.DataFrame, name: str, source: object) -> pd.DataFrame:
@@ -107,7 +112,7 @@ def _spread_vectors(frame: pd.DataFrame, name: str, source: object) -> pd.DataFr
     return pd.concat([frame.drop(columns=name), spread], axis=1)
 
 
-def _frame(table: pa.Table, first_line: int) -> pd.DataFrame:
+def frame_of(table: pa.Table, first_line: int) -> pd.DataFrame:
     table = table.flatten()  # the only reference, so that each column is freed as it is converted
     frame = table.to_pandas(split_blocks=True, self_destruct=True, ignore_metadata=True, date_as_object=False)
     return frame.set_axis(pd.RangeIndex(first_line, first_line + len(frame)))
@@ -125,21 +130,27 @@ def _read_json_lines(path: Path, limit: int | None = None) -> pd.DataFrame:
     return pd.json_normalize(list(records.values())).set_axis(list(records))
 
 
-class _Delimited:
+class Delimited:
     def __init__(self, path: Path, is_query: Names, is_text: Names) -> None:
-        self._path, self._is_text, self._ragged = path, is_text, list[Any]()
+        self.path, self._is_text, self._ragged = path, is_text, list[Any]()
         self.header_line, self._delimiter, self._names = _find_header(path, is_query)
 
     def read(self) -> pd.DataFrame:
-        with suppress(pa.ArrowInvalid), opened(self._path) as file:
-            return _frame(pyarrow.csv.read_csv(file, *self._options(threads=True)), self.header_line + 1)
+        with suppress(pa.ArrowInvalid), opened(self.path) as file:
+            return frame_of(pyarrow.csv.read_csv(file, *self._options(threads=True)), self.header_line + 1)
         # Only a single thread knows the number of the row at fault.
-        with self._naming_ragged_rows(), opened(self._path) as file:
-            return _frame(pyarrow.csv.read_csv(file, *self._options(threads=False)), self.header_line + 1)
+        with self._naming_ragged_rows(), opened(self.path) as file:
+            return frame_of(pyarrow.csv.read_csv(file, *self._options(threads=False)), self.header_line + 1)
 
     def batches(self) -> Iterator[pa.RecordBatch]:
-        with self._naming_ragged_rows(), opened(self._path) as file:
+        with self._naming_ragged_rows(), opened(self.path) as file:
             yield from pyarrow.csv.open_csv(file, *self._options(threads=False))
+
+    def parse(self, rows: bytes, has_header: bool, types: dict[str, pa.DataType] | None = None) -> pa.Table:
+        """Some whole rows of the file."""
+        reading, parsing, converting = self._options(threads=False)
+        reading.skip_rows, converting.column_types = self.header_line * has_header, types or converting.column_types
+        return pyarrow.csv.read_csv(pa.BufferReader(rows), reading, parsing, converting)
 
     def _options(self, threads: bool) -> tuple[Any, ...]:
         return (
@@ -170,7 +181,7 @@ class _Delimited:
                 raise
             row = self._ragged[-1]
             raise DataError(
-                f"{self._path}, line {row.number}: {row.actual_columns} cells, but the header has "
+                f"{self.path}, line {row.number}: {row.actual_columns} cells, but the header has "
                 f"{row.expected_columns}. Give each row every cell, and put quotes around text that contains "
                 f"{self._delimiter!r}."
             ) from None

@@ -7,9 +7,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from harness.data.formats.text import located, opened, where
+from harness.arrays import Array
+from harness.data.formats.text import located, not_utf8, where, whole_lines
 from harness.data.formats.values import as_numbers
 from harness.errors import DataError
+from harness.machine import in_threads
 
 
 def read_qrels(path: Path) -> pd.DataFrame:
@@ -44,16 +46,25 @@ def format_run(ranked: pd.DataFrame, tag: str) -> str:
 
 
 def _fields(path: Path, wanted: dict[str, int], layout: str) -> pd.DataFrame:
-    with opened(path) as file:
-        text = file.read().decode("utf-8-sig")
-    lines = pc.ascii_trim_whitespace(pa.array(text.splitlines(), pa.large_string()))
-    has_data = pc.invert(pc.or_(pc.equal(lines, ""), pc.starts_with(lines, "#")))
-    numbers = np.flatnonzero(has_data) + 1
-    if not len(numbers):
+    def parse(piece: tuple[Array, int, int]) -> pa.Table:
+        text, first_line, _ = piece
+        whole = pa.LargeStringArray.from_buffers(1, pa.py_buffer(np.array([0, len(text)])), pa.py_buffer(text))
+        try:
+            whole.validate(full=True)
+        except pa.ArrowInvalid:
+            raise not_utf8(path) from None
+        lines = pc.ascii_trim_whitespace(pc.split_pattern(whole, "\n").values)
+        has_data = pc.invert(pc.or_(pc.equal(lines, ""), pc.starts_with(lines, "#")))
+        numbers = np.flatnonzero(has_data) + first_line
+        fields = pc.ascii_split_whitespace(lines.filter(has_data))
+        counts = pc.list_value_length(fields).to_numpy()
+        if len(short := numbers[counts <= max(wanted.values())]):
+            raise DataError(f"{path}, line {short[0]}: too few fields. Each line should be `{layout}`.")
+        columns = {name: pc.list_element(fields, place) for name, place in wanted.items()}
+        return pa.table(columns | {"fields": counts, "line": numbers})
+
+    tables = list(in_threads(parse, whole_lines(path)))
+    if not sum(map(len, tables)):
         raise DataError(f"{path} has no rows.")
-    fields = pc.ascii_split_whitespace(lines.filter(has_data))
-    counts = pc.list_value_length(fields).to_numpy()
-    if len(short := numbers[counts <= max(wanted.values())]):
-        raise DataError(f"{path}, line {short[0]}: too few fields. Each line should be `{layout}`.")
-    table = pa.table({name: pc.list_element(fields, place) for name, place in wanted.items()})
-    return located(table.to_pandas().assign(fields=counts), path, numbers)
+    rows = pa.concat_tables(tables).to_pandas(split_blocks=True)
+    return located(rows, path, rows["line"])
