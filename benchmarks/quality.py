@@ -70,10 +70,10 @@ def random_params(peer, random):
     return shared | {"num_leaves": int(between(4, 64)), "min_data_in_leaf": int(between(5, 200)), "bagging_freq": 1}
 
 
-def run_peer(data, peer, seed, trials=0):
+def run_peer(data, peer, seed, trials=0, split=0):
     """NDCG@10 by test query, and the seconds taken. With trials, each fold keeps its best on validation."""
     started, random, results = time.perf_counter(), np.random.default_rng(seed), []
-    for fold in split_queries(data, SplitConfig()).folds:
+    for fold in split_queries(data, SplitConfig(seed=split)).folds:
         rows = [np.flatnonzero(spread(part, data.offsets)) for part in fold]
         parts = [(data.features[r], data.labels[r], np.diff(data.offsets)[q]) for r, q in zip(rows, fold, strict=True)]
         models = [
@@ -141,7 +141,7 @@ def tuned():
     show(["Set", f"Best peer, {TRIALS} trials a fold", "NDCG@10", "The default less it", "Time"], rows)
 
 
-def large_set(name):
+def large_set(name, splits):
     if name == "web-like":
         features, grades, queries = web_like(250_000, seed=5)
         data = harness.load(pd.DataFrame(features).add_prefix("f").assign(query=queries, label=grades))
@@ -150,15 +150,20 @@ def large_set(name):
     else:
         data = harness.load(harness.load(simulator={"queries": 6400, "seed": 5}, pool={"depth": 10_000}).to_frame())
     run_cell(*job(data, ranker={"rounds": 1}, data={"features": data.feature_names[:1]}), data, 1)  # loads the kernels
-    run, (theirs, seconds) = run_cell(*job(data), data, 1), run_peer(data, PEERS[0], 0)
-    ours, times = ndcg_by_query(data, run.rows, run.scores), (seconds, run.record.seconds)
-    return [name, theirs.mean(), ours.mean(), margin(ours, theirs), *(f"{each:.1f}" for each in times)]
+    found = []
+    for split in range(splits):
+        run = run_cell(*job(data, split={"seed": split}), data, 1)
+        theirs, seconds = run_peer(data, PEERS[0], 0, split=split)
+        found.append((theirs.mean(), ndcg_by_query(data, run.rows, run.scores).mean(), seconds, run.record.seconds))
+    theirs, ours, *times = np.transpose(found)
+    lead = "{:+.4f} ({:+.3f} to {:+.3f})".format(*(f(ours - theirs) for f in (np.mean, min, max)))
+    return [name, splits, theirs.mean(), ours.mean(), lead, *(f"{each.mean():.1f}" for each in times)]
 
 
 def large():
     show(
-        ["Set", "Stock LightGBM", "The default", "Difference", "Seconds: LightGBM", "Ours"],
-        [large_set(name) for name in ("msrd", "web-like", "simulator")],
+        ["Set", "Splits", "Stock LightGBM", "The default", "Difference, and its range", "Seconds: LightGBM", "Ours"],
+        [large_set(*case) for case in (("msrd", 8), ("web-like", 4), ("simulator", 4))],
     )
 
 

@@ -57,7 +57,7 @@ def _robust(rows: int, features: int, from_clicks: bool) -> Plan:
         return Plan(
             rounds=1000,
             patience=None,
-            learning_rate=0.2 if from_clicks else 0.1,
+            learning_rate=0.2 if from_clicks else 0.05 if features > _WIDE else 0.1,  # wide data has time to spare
             leaves=min(round((rows / 200) ** 0.5), 127),
             feature_share=min(max(4 / features, min(3.5 / features**0.5, 0.8), 0.25), 1.0),
             leaf_rows=50,
