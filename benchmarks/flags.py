@@ -1,12 +1,31 @@
-"""How often the flags that do not concern unjudged documents are raised, on controls for and against."""
+"""How often flags are raised, on controls for and against.
+
+python benchmarks/flags.py [simulated] [imitation] [surrogate_gap]
+"""
+
+from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pandas as pd
-from common import show
-from scenarios import contest_of, in_parallel, train, untrained
+from common import run_parts, show
+from scenarios import (
+    DEPTHS,
+    contest_of,
+    full_set,
+    in_parallel,
+    incumbents,
+    sampled,
+    some_queries,
+    tested,
+    train,
+    untrained,
+    with_incumbent,
+)
 
 import harness
 from harness.audits.finding import AUDITS
+from harness.data.assemble import hide_outside_pool
 
 SEEDS = 20
 QUICK = {"rounds": 30, "learning_rate": 0.2}
@@ -19,14 +38,11 @@ def searches(seed, sizes):
     return pd.DataFrame({"query": queries, "label": labels, "a": a, "b": b, "c": c, "incumbent": b})
 
 
-def is_raised(code, frame, scores=None, metric="ndcg@10", **keys):
+def is_raised(code, frame, scores=None, **keys):
     data = harness.load(frame)
-    if scores is None:
-        run = train(data, **{"ranker": QUICK, "eval": {"metric": metric}} | keys)
-    else:
-        run = untrained(scores(data.to_frame()).to_numpy())
+    run = untrained(scores(data.to_frame()).to_numpy()) if scores else train(data, ranker=QUICK, **keys)
     runs = {"incumbent": untrained(data.column("incumbent"), kind="baseline"), "run": run}
-    return AUDITS[code](contest_of(data, runs, eval={"metric": metric})).status == "raised"
+    return AUDITS[code](contest_of(data, runs)).status == "raised"
 
 
 def cases(seed):
@@ -36,15 +52,6 @@ def cases(seed):
         searches(seed, [20] * 100),
         searches(seed, [12] * 95 + [200] * 5),
     )
-    # Whole queries get an offset that a feature lets the trees memorise: squared error overfits, the order does not.
-    offset = even.assign(
-        c=random.normal(size=100)[even["query"]], label=even["label"] + 25 * random.integers(0, 2, 100)[even["query"]]
-    )
-    squares = {
-        "objective": "mse",
-        "ranker": {"recipe": "stock", "rounds": 60, "patience": None},
-        "metric": "pair_accuracy",
-    }
     # The harness's own split would keep copies together, so the folds are given, and each copy is in the next one.
     given = even.assign(fold=even["query"] % 5)
     copies = given[given["query"] < 5].assign(
@@ -52,7 +59,6 @@ def cases(seed):
     )
     noise = random.normal(size=len(even))
     return [
-        ("surrogate_gap", "a query offset that overfits; none", (offset, squares), (even, squares)),
         ("tie_waste", "`ties=soft`; `skip`", *((even, {"objective": "ranknet", "ties": t}) for t in ("soft", "skip"))),
         (
             "query_dominance",
@@ -89,9 +95,89 @@ def controls(seed):
     }
 
 
-if __name__ == "__main__":
+def simulated():
     results = in_parallel(controls, [(seed,) for seed in range(SEEDS)])
     rows = [
         [*case, *(f"{n} of {SEEDS}" for n in np.sum([found[case] for found in results], axis=0))] for case in results[0]
     ]
     show(["Flag", "For; against", "Detected", "False alarms"], rows)
+
+
+@cache
+def real_set(name):
+    return some_queries(full_set(name), 600, 0) if name == "msrd" else full_set(name)
+
+
+def imitation_on_a_pool(name, feature, depth, number):
+    """Each case, and whether it is flagged. Harm is the true NDCG@10 that a run gives up against the default."""
+    full, naive = with_incumbent(real_set(name), feature), {"objective": "lambdarank", "unjudged": "negative"}
+    pool, ranker = hide_outside_pool(full, depth), {"rounds": 60, "learning_rate": 0.15}
+
+    def is_flagged(data, **keys):
+        runs = {
+            "incumbent": untrained(data.column("incumbent"), kind="baseline"),
+            "run": train(data, ranker=ranker, **keys),
+        }
+        return AUDITS["imitation"](contest_of(data, runs)).status == "raised"
+
+    harm = tested(pool, ranker=ranker).mean() - tested(pool, ranker=ranker, **naive).mean()
+    found = [
+        (
+            "for: `negative`, with a harm of 0.01 or more" if harm >= 0.01 else "`negative`, with less harm",
+            is_flagged(pool, **naive),
+        ),
+        ("against: the default", is_flagged(pool)),
+    ]
+    if number % 3 == 0:
+        found += [("against: `negative` on random judgments", is_flagged(sampled(pool, depth, number), **naive))]
+    if number % 3 == 1:
+        deep = hide_outside_pool(full, int(np.quantile(np.diff(full.offsets), 0.9)))
+        found += [("against: `negative` on a pool that covers nine lists in ten", is_flagged(deep, **naive))]
+    return [(name, *each) for each in found]
+
+
+def show_rates(flag, found):
+    table = pd.DataFrame(found, columns=["set", "case", "raised"])
+    sets, rows = list(table["set"].unique()), []
+    for case, part in table.groupby("case"):
+        groups = [*(part[part["set"] == name] for name in sets), part][len(sets) == 1 :]
+        rows.append([case, *(f"{each['raised'].sum()} of {len(each)}" for each in groups)])
+    show([f"`{flag}`", *sets, "all"][: len(rows[0])], rows)
+
+
+def imitation():
+    pools = [
+        (name, feature, depth)
+        for name, depths in (DEPTHS | {"msrd": (3, 5, 8)}).items()
+        for feature in incumbents(real_set(name), 8 if name == "msrd" else 12, 2)
+        for depth in depths
+    ]
+    found = in_parallel(imitation_on_a_pool, [(*pool, number) for number, pool in enumerate(pools)])
+    show_rates("imitation", [each for pool in found for each in pool])
+
+
+def gap_on_a_sample(number):
+    """The audit sees 2,000 test queries. The harm is what stopping on the loss costs on 5,700 others."""
+    random, data = np.random.default_rng(number), full_set("msrd")
+    query = random.permutation(len(data.query_ids)).repeat(np.diff(data.offsets))
+    rows = data.rows.assign(fold=np.array(["train", "valid", "test"])[np.digitize(query, [200, 400])])
+    if number % 2:  # an offset for whole queries, which squared error soon overfits while the order still improves
+        rows["label"] += 8 * random.integers(0, 2, query.max() + 1)[query]
+    data, objective = replace(data, rows=rows), "mse" if number % 2 else ("mse", "ranknet", "lambdarank")[number % 3]
+    run = train(data, objective=objective, ranker={"recipe": "stock", "rounds": 50, "patience": None, "leaves": 8})
+
+    def audited(shown):
+        some = replace(data, rows=rows.assign(label=rows["label"].where(shown)))
+        return AUDITS["surrogate_gap"](contest_of(some, {"none": untrained(np.zeros(len(data))), "run": run}))
+
+    harm = audited(query >= 2400).evidence.along["run"].lost
+    case = "for: a harm of 0.02 or more" if harm >= 0.02 else "against: below 0.005" if harm < 0.005 else "in between"
+    return "msrd", case, audited(query < 2400).status == "raised"
+
+
+def surrogate_gap():
+    show_rates("surrogate_gap", in_parallel(gap_on_a_sample, [(number,) for number in range(320)]))
+
+
+if __name__ == "__main__":
+    run_parts(simulated, imitation, surrogate_gap)

@@ -37,6 +37,13 @@ def full_set(name):
     return data
 
 
+def some_queries(data, count, seed):
+    """A random sample, without the set's own folds."""
+    kept = np.random.default_rng(seed).permutation(data.query_ids)[:count]
+    frame = data.to_frame().filter(["query", "doc", "label", *data.feature_names])
+    return harness.load(frame[frame["query"].isin(kept)])
+
+
 def incumbents(data, count, seed):
     """Features that could pass for a production ranker: drawn from the better half."""
     quality = [harness.evaluate(column, data.labels, data.queries).mean().iloc[0] for column in data.features.T]

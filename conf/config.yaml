@@ -42,6 +42,8 @@ data:
     propensity: null
   incumbent: null
   features: null
+  feature_sets: {}
+  without: null
   categorical: []
   grades: null
   duplicates: null

@@ -2,7 +2,7 @@
 
   python -m harness [KEY=VALUE ...]        one run; with no data.path, on the built-in collection
   python -m harness -m KEY=A,B ...         a sweep: one report, one MLflow parent run
-  python -m harness +experiment=NAME       a saved sweep: tour, objectives, ties, unjudged, pairs, clicks
+  python -m harness +experiment=NAME       a saved sweep: tour, objectives, ties, unjudged, pairs, clicks, study
   python -m harness check [KEY=VALUE ...]  say what was understood of the data, and train nothing
   python -m harness evaluate QRELS RUN... [KEY=VALUE ...]   the same review for existing TREC runs
   python -m harness report NAME [judgments=FILE]            rebuild a review, with new judgments
@@ -23,6 +23,7 @@ Common keys (`--cfg job` lists all):
   ties            auto, skip, soft, random
   unjudged        auto, negative, exclude, downweight, impute, cautious
   pairs           auto, all, per_doc, per_query, top_k, hard
+  data.without    a feature or a set to leave out; `each` tries all of them in turn
   debias          auto, ips, none: whether clicks are corrected for position
   eval.metric     the metric that decides; ndcg@10 by default
   fail_on         [worse], [may_be_worse], [not_better], or flags
@@ -52,7 +53,8 @@ def main(arguments: list[str], owns_process: bool = False) -> int:
         return 0
     try:
         name, *rest = arguments if arguments[:1] and arguments[0] in COMMANDS else ["sweep", *arguments]
-        if name == "sweep":
+        trains = name == "sweep" and "-sc" not in rest
+        if trains:
             load_ahead()
         with ExitStack() as stack:
             # MLflow takes longer to load than a review does, so it loads on another core meanwhile.
@@ -60,7 +62,7 @@ def main(arguments: list[str], owns_process: bool = False) -> int:
             if owns_process and name in ("evaluate", "report"):
                 options["helper"] = stack.enter_context(closing(Helper("harness.tracking.logging")))
             elif owns_process and name in ("sweep", "check", "predict"):
-                if name == "sweep" and _is_fresh_install():
+                if trains and _is_fresh_install():
                     stack.enter_context(closing(Helper("harness.studies.rehearsing", "rehearse")))
                 import_module("harness.rankers.lean")
             from harness.cli import commands

@@ -28,6 +28,12 @@ def _lowest_and_highest(ends: tuple[float, ...]) -> tuple[float, ...]:
     return ends
 
 
+def _only_kept(rules: tuple[str, ...]) -> tuple[str, ...]:
+    if not rules or any(rule.startswith("-") for rule in rules):
+        raise ValueError("a list of names or globs, with no - in front")
+    return rules
+
+
 Count = Annotated[int, Field(ge=1)]
 Seed = Annotated[int, Field(ge=0, lt=2**31)]
 Positive = Annotated[float, Field(gt=0)]
@@ -45,7 +51,7 @@ INPUT_KEYS = ("data.path", "data.judgments", "data.clicks", "data.model_labels")
 # The training choices: a sweep's cells may differ in these keys and those below them, and in no others.
 AXES = (
     "ranker", "objective", "ties", "unjudged", "pairs", "weighting", "gain", "debias",
-    "data.features", "data.candidates", "seed",
+    "data.features", "data.without", "data.candidates", "seed",
 )  # fmt: skip
 
 
@@ -89,6 +95,8 @@ class DataConfig:
     columns: Columns = field(default_factory=Columns)
     incumbent: str | None = None
     features: Names | None = None
+    feature_sets: dict[str, Annotated[Names, AfterValidator(_only_kept)]] = field(default_factory=dict)
+    without: Annotated[str | None, AfterValidator(lambda name: None if name == "none" else name)] = None
     categorical: Names = ()
     grades: dict[str, float | None] | None = None
     duplicates: Literal["mean", "median", "max", "min", "majority", "latest"] | None = None
@@ -104,6 +112,14 @@ class DataConfig:
     def incumbent_column(self) -> str | None:
         """`data.incumbent` without the sign that says whether lower (`-`) or higher (`+`) is better."""
         return self.incumbent[1:] if self.incumbent and self.incumbent[0] in "+-" else self.incumbent
+
+    def feature_rules(self, ablated: bool = True) -> tuple[str, ...]:
+        """`data.features` and `data.without` as names and globs, with each named set spelled out."""
+        sets, rules = {"all": ("*",), **self.feature_sets}, list[str]()
+        for rule in (*(self.features or ()), *([f"-{self.without}"] if self.without and ablated else ())):
+            name = rule.removeprefix("-")
+            rules += [rule.removesuffix(name) + member for member in sets.get(name, (name,))]
+        return tuple(rules)
 
 
 @dataclass(frozen=True, config=STRICT)

@@ -25,6 +25,7 @@ POOLED = FULL.assign(label=FULL["label"].where(FULL.groupby("query")["prod"].ran
 
 def figures(summary):
     runs = [(run["name"], run["metrics"], run["against_baseline"]) for run in summary["runs"]]
+    summary["effects"] = [each | {"seconds": 0, "reference_seconds": 0} for each in summary["effects"]]
     return runs, [summary[key] for key in ("verdict", "effects", "segments", "audits")]
 
 

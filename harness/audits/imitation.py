@@ -1,7 +1,7 @@
 """Whether a run has learned who gets judged rather than what is relevant.
 
-Judged-irrelevant documents came from the pool's top, so any good ranker likes them somewhat. The yardstick is
-therefore the relevance model, which learns from judged documents alone.
+Judged documents came from the pool's top, so any good ranker likes them somewhat. The yardstick is therefore the
+relevance model, which learns from judged documents alone.
 """
 
 import numpy as np
@@ -16,24 +16,26 @@ from harness.metrics.paired import standard_errors
 from harness.metrics.ranking import Ranking, rank
 from harness.records.base import Interval, Number, record
 
-MIN_ODDS_RATIO = 2.0
-_MIN_AUC, _MIN_EXCESS = 0.6, 0.03  # near the ends of the scale, a doubling of the odds changes little
+_TAUGHT = ("negative", "downweight")  # the policies that call unjudged documents irrelevant
+_MIN_EXCESS, _MIN_MISLABELLED = 0.02, 0.1
+_NEARLY_ALL_THE_WAY = 0.75  # from the model's preference to a perfect one
 
 
 @record
 class Preference:
-    """For a document that was judged irrelevant over one that was not judged."""
+    """For a document that was judged over one that was not."""
 
     auc: float
     excess: Number  # over the relevance model's
     interval: Interval
     top_shared_with_incumbent: Number
+    mislabelled: float = 0.0  # the estimated share of the relevant documents that its training called irrelevant
 
     def is_undue(self) -> bool:
-        if not (self.excess and (self.interval[0] or 0) > 0 and self.auc > _MIN_AUC and self.excess > _MIN_EXCESS):
+        """Some preference does harm if wrong labels taught it. Any other must be extreme, as a mild one is prudent."""
+        if not (self.excess and (self.interval[0] or 0) > 0 and self.excess >= _MIN_EXCESS):
             return False
-        neutral = self.auc - self.excess
-        return self.auc * (1 - neutral) >= MIN_ODDS_RATIO * neutral * (1 - self.auc)
+        return self.mislabelled >= _MIN_MISLABELLED or self.excess >= _NEARLY_ALL_THE_WAY * (1 - self.auc + self.excess)
 
 
 @audit
@@ -48,10 +50,11 @@ def imitation(contest: Contest) -> Finding:
     names = [name for name in names if name not in pooled]
     if not isinstance(evaluator.model, RelevanceModel) or not names:
         return Finding.not_assessable("It needs a challenger, and documents that were judged irrelevant.")
-    irrelevant, signal_score = collection.grades.labels == 0, evaluator.model.signal_score
+    signal_score, hidden = evaluator.model.signal_score, (1 - evaluator.model.chances()[:, 0]).sum()
+    hidden /= hidden + (collection.grades.labels > 0).sum()
 
     def preference(ranking: Ranking) -> Array:
-        return separation(ranking, irrelevant, collection.unjudged)
+        return separation(ranking, collection.grades.judged, collection.unjudged)
 
     def by_the_model(ranking: Ranking) -> Ranking:
         reordered = rank(signal_score[ranking.rows], ranking.offsets)
@@ -68,15 +71,16 @@ def imitation(contest: Contest) -> Finding:
             excess=excess.mean,
             interval=excess.interval,
             top_shared_with_incumbent=in_its_top[evaluator.seeds[name][0].tied.top(evaluator.depth).rows].mean(),
+            mislabelled=hidden * (evaluator.seeds[name][0].record.settings.get("unjudged") in _TAUGHT),
         )
         for name, excess in evaluator.average(own - neutral, names).items()
     }
     flagged = {name: found for name, found in evidence.items() if found.is_undue()}
     if not flagged:
-        return Finding.clear("No run favours judged-irrelevant over unjudged documents unduly.", evidence)
+        return Finding.clear("No run favours judged over unjudged documents unduly.", evidence)
     excess, auc = max((found.excess or 0, found.auc) for found in flagged.values())
     message = (
-        f"In {count(len(flagged), 'run')}, a document judged irrelevant outranks an unjudged one up to "
+        f"In {count(len(flagged), 'run')}, a judged document outranks an unjudged one up to "
         f"{auc:.0%} of the time; by relevance alone it would {auc - excess:.0%} of the time."
     )
     action = "Do not train on unjudged rows as plain negatives; compare with the other values of `unjudged`."

@@ -1,7 +1,6 @@
 """Where the loss and the metric part ways. Raw losses of different objectives are never compared."""
 
 from collections import defaultdict
-from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
@@ -11,11 +10,10 @@ from harness.audits.finding import NOTHING_TRAINED, Finding, audit
 from harness.comparison.contest import Contest
 from harness.comparison.evaluator import Evaluator
 from harness.errors import count
-from harness.records.base import Interval, Number, record
+from harness.records.base import Comparison, Interval, Number, record
 from harness.records.run import Trace
-from harness.records.summary import Comparison, View
 
-_NOT_OF_THE_LOSS = ("ranker", "data.features", "seed")
+_NOT_OF_THE_LOSS = ("ranker", "data.features", "data.without", "seed")
 _WORST_SHOWN = 3
 
 
@@ -59,7 +57,7 @@ def surrogate_gap(contest: Contest) -> Finding:
     gaps = Gaps(along=_along_training(evaluator), across=_across_runs(evaluator))
     costs = {name: gap.lost or 0 for name, gap in gaps.along.items() if (gap.interval[0] or 0) > 0}
     costs |= {gap.by_loss: gap.difference or 0 for gap in gaps.across if (gap.interval[0] or 0) > 0}
-    flagged = [name for name, cost in costs.items() if cost >= evaluator.config.eval.min_effect / 2]
+    flagged = [name for name, cost in costs.items() if cost >= evaluator.config.eval.min_effect]
     if not flagged:
         return Finding.clear("Choosing a round or a run by the loss costs no clear amount of the metric.", gaps)
     most = max(costs.values())
@@ -68,14 +66,9 @@ def surrogate_gap(contest: Contest) -> Finding:
     return Finding.about(contest, flagged, message, gaps, action)
 
 
-def _view(evaluator: Evaluator) -> View:
-    return "condensed" if evaluator.model else "plain"
-
-
 def _along_training(evaluator: Evaluator) -> dict[str, AlongTraining]:
-    by_metric = _checkpoint(evaluator, lambda trace: trace.at_best_metric)
-    by_loss = _checkpoint(evaluator, lambda trace: trace.at_best_loss)
-    second_half = by_metric - _checkpoint(evaluator, lambda trace: trace.at_half)
+    by_metric, by_loss = (evaluator.checkpoints[name] for name in ("at_best_metric", "at_best_loss"))
+    second_half = by_metric - evaluator.checkpoints["at_half"]
     along = {}
     for name, lost in evaluator.average(by_metric - by_loss, evaluator.trained).items():
         run = evaluator.seeds[name][0]
@@ -88,15 +81,6 @@ def _along_training(evaluator: Evaluator) -> dict[str, AlongTraining]:
             queries_at_odds=_queries_at_odds(evaluator, run.trace, second_half[:, evaluator.runs.index(run)]),
         )
     return along
-
-
-def _checkpoint(evaluator: Evaluator, scores_of: Callable[[Trace], Array]) -> Array:
-    """The test metric of each run's model at some round, from before any refit."""
-    collection, columns = evaluator.collection, []
-    for run in evaluator.runs:
-        ranking = collection.settle_ties(collection.rank(run.rows, scores_of(run.trace))) if run.trace else run.ranking
-        columns.append(evaluator.measure([ranking], _view(evaluator), evaluator.metric).values)
-    return np.hstack(columns)
 
 
 def _queries_at_odds(evaluator: Evaluator, trace: Trace, gained: Array) -> QueriesAtOdds:
@@ -118,7 +102,7 @@ def _across_runs(evaluator: Evaluator) -> tuple[AcrossRuns, ...]:
         families[repr(of_the_loss)].append(name)
     choices = [(max(names, key=metric.__getitem__), min(names, key=loss.__getitem__)) for names in families.values()]
     choices = [(by_metric, by_loss) for by_metric, by_loss in choices if by_metric != by_loss]
-    found = evaluator.compare_together([[choice] for choice in choices], _view(evaluator))
+    found = evaluator.compare_together([[choice] for choice in choices], evaluator.judged_view)
     return tuple(
         AcrossRuns(by_metric=by_metric, by_loss=by_loss, **difference.as_comparison())
         for (by_metric, by_loss), difference in zip(choices, found, strict=True)

@@ -7,8 +7,8 @@ import numpy as np
 from harness.audits.finding import EVERY_ROW_JUDGED, ONLY_CLICKS, Finding, audit
 from harness.comparison.contest import Contest
 from harness.errors import quoted
-from harness.records.base import record
-from harness.records.summary import Comparison, View
+from harness.records.base import Comparison, record
+from harness.records.summary import View
 
 _VIEWS: tuple[View, ...] = ("plain", "condensed", "estimated")
 

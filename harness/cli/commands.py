@@ -7,11 +7,12 @@ import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import pandas as pd
 
-from harness.cli import terminal
+from harness.cli import completion, terminal
 from harness.cli.settings import amend, compose_config
 from harness.cli.sweeping import HydraTask, asks_hydra, preview, printed_by_hydra, run_hydra
 from harness.config import TrackingConfig, plain
@@ -47,6 +48,9 @@ HERE = Workspace()
 
 
 def sweep(arguments: Sequence[str]) -> int:
+    if set(completion.FLAGS) & set(arguments):
+        print(completion.complete(arguments))
+        return DONE
     if asks_hydra(arguments):
         print(hide(printed_by_hydra(arguments)), end="")
         return DONE
@@ -54,8 +58,10 @@ def sweep(arguments: Sequence[str]) -> int:
     given, display = preview(arguments), terminal.Display()
     invocation = _invocation(given.name, arguments)
 
+    warm_up = cache(lambda: WarmUp(lambda: HERE.tracking(given.tracking)))  # once, however many batches a tuner sends
+
     def on_batch(batch: Batch) -> list[float]:
-        return run_batch(invocation, batch, display, lambda: WarmUp(lambda: HERE.tracking(given.tracking)))
+        return run_batch(invocation, batch, display, warm_up)
 
     with HERE.owning(invocation.name), display.bar:
         run_hydra(HydraTask(invocation, on_batch), [*unnamed, f"++name={invocation.name}"])

@@ -1,6 +1,7 @@
 """Hydra plugins. Every Hydra program in the environment imports this module, so it stays light."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
@@ -18,8 +19,9 @@ class WholeGridLauncher(Launcher):
         self.loader, self.task, self.config = hydra_context.config_loader, task_function, config
 
     def launch(self, job_overrides: Sequence[Sequence[str]], initial_job_idx: int) -> Sequence[JobReturn]:
+        Path(self.config.hydra.sweep.dir).mkdir(parents=True, exist_ok=True)  # a tuner leaves its result there
         configs = [self.loader.load_sweep_config(self.config, list(overrides)) for overrides in job_overrides]
-        values = self.task.run_all(configs, job_overrides, self.executor, self.settings)
+        values = self.task.run_all(configs, job_overrides, self.executor, self.settings, self.config.hydra.sweeper)
         return [
             JobReturn(overrides=overrides, cfg=config, status=JobStatus.COMPLETED, _return_value=value)
             for overrides, config, value in zip(job_overrides, configs, values, strict=True)

@@ -4,7 +4,7 @@ import os
 import sys
 from argparse import ArgumentParser
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import redirect_stdout
+from contextlib import chdir, redirect_stdout
 from dataclasses import dataclass
 from io import StringIO
 from itertools import islice
@@ -38,7 +38,10 @@ class HydraTask:
     def __call__(self, composed: DictConfig) -> float:
         assert self.invocation is not None
         label = " ".join(override for override in HydraConfig.get().overrides.task if not override.startswith("name="))
-        return run_batch(self.invocation, Batch([to_config(composed)], [label], Inline()), Observer())[0]
+        _check_direction(HydraConfig.get().sweeper)
+        with chdir(HydraConfig.get().runtime.cwd):  # `hydra.job.chdir` must move neither the data nor the study
+            batch = Batch([to_config(composed)], [label], Inline(), is_whole=False)
+            return run_batch(self.invocation, batch, Observer())[0]
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"on_batch": None}
@@ -49,11 +52,20 @@ class HydraTask:
         overrides: Sequence[Sequence[str]],
         executor: str,
         settings: dict[str, Any],
+        sweeper: DictConfig,
     ) -> list[float]:
         assert self.on_batch is not None
         common = set.intersection(*map(set, overrides))
         labels = [" ".join(override for override in job if override not in common) for job in overrides]
-        return self.on_batch(Batch(list(map(to_config, composed)), labels, choose_executor(executor, settings)))
+        _check_direction(sweeper)
+        configs, is_whole = list(map(to_config, composed)), sweeper.get("max_batch_size", 0) is None
+        return self.on_batch(Batch(configs, labels, choose_executor(executor, settings), is_whole=is_whole))
+
+
+def _check_direction(sweeper: DictConfig) -> None:
+    """Optuna minimises by default, and would then search for the worst ranker."""
+    if "minimize" in str(sweeper.get("direction")):
+        raise ConfigError("A tuner must maximise the validation metric. Add hydra.sweeper.direction=maximize.")
 
 
 def run_hydra(task: HydraTask, arguments: Sequence[str]) -> None:
@@ -71,13 +83,15 @@ def run_hydra(task: HydraTask, arguments: Sequence[str]) -> None:
 
 def asks_hydra(arguments: Sequence[str]) -> bool:
     """Whether Hydra is to print something, and run nothing."""
-    return any(argument.partition("=")[0] in ("--cfg", "-c", "--info", "-i") for argument in arguments)
+    return any(argument.partition("=")[0] in ("--cfg", "-c", "--info", "-i", "-sc") for argument in arguments)
 
 
 def printed_by_hydra(arguments: Sequence[str]) -> str:
-    """What `--cfg` or `--info` prints, credentials and all."""
-    with redirect_stdout(StringIO()) as text:
-        run_hydra(HydraTask(None, None), arguments)
+    """What `--cfg` or `--info` prints for the first cell, credentials and all."""
+    flags, overrides = split_flags(arguments)
+    with redirect_stdout(StringIO()) as text, plain_errors():
+        flags = [flag for flag in flags if flag not in ("-m", "--multirun")]
+        run_hydra(HydraTask(None, None), [*_first_cell(overrides), *flags])
     return text.getvalue()
 
 
@@ -89,7 +103,7 @@ def preview(arguments: Sequence[str]) -> Config:
         search.add_argument(f"--config-{flag}", f"-c{flag[0]}", dest=flag)
     places = [f"--config-{flag}={value}" for flag, value in vars(search.parse_known_args(flags)[0]).items() if value]
     with plain_errors():
-        composed = OmegaConf.create(printed_by_hydra([*_first_cell(overrides), *places, "--cfg", "job"]))
+        composed = OmegaConf.create(printed_by_hydra([*overrides, *places, "--cfg", "job"]))
         tracking = OmegaConf.to_container(composed.tracking, resolve=True)
         return parse(Config, {"name": composed.name, "tracking": tracking})
 

@@ -81,7 +81,9 @@ def show_review(summary: Summary) -> None:
     if evidence := wording.evidence(summary):
         out.print(evidence)
     for each in summary.recommendations:
-        out.print(f"  {each.axis}={each.value or 'any'}. {wording.alternatives(each)}")
+        out.print(f"  {each.axis}={each.value or 'any'}. {wording.alternatives(summary, each)}")
+    if len(summary.fidelity) > 1 and summary.recommendations:
+        out.print(f"  {wording.best_guide(summary)}")
     for caution in summary.cautions:
         out.print(f"- {caution}", style="yellow")
     if summary.data.left_out:

@@ -9,7 +9,8 @@ from harness.arrays import Array
 from harness.comparison.differences import Difference
 from harness.comparison.evaluator import Evaluator
 from harness.comparison.lineup import RankedRun
-from harness.records.summary import Outcome, Reason
+from harness.records.base import Outcome
+from harness.records.summary import Reason
 
 MIN_UNITS_FOR_EQUIVALENCE = 20  # fewer queries can all agree by chance
 _NEARLY_ALL = 0.95
@@ -66,10 +67,10 @@ class Contest:
     def outcome(self, name: str) -> tuple[Outcome, Reason | None]:
         """How a configuration stands against the baseline and, for `cannot_tell`, why."""
         difference = self.against_baseline[name]
-        outcome = self._read(difference, *difference.interval)
+        outcome = self.read(difference)
         if outcome and not self._is_contradicted(name, outcome):
             return outcome, None
-        if self._read(difference, *difference.modelled_interval):
+        if self.read(difference, difference.modelled_interval):
             return "cannot_tell", "position_bias" if self.evaluator.rests_on_the_curve else "unjudged"
         return "cannot_tell", "few_queries" if difference.units < MIN_UNITS_FOR_EQUIVALENCE else "noise"
 
@@ -83,10 +84,24 @@ class Contest:
 
     def outcome_against_winner(self, name: str) -> Outcome:
         if name != self.baseline:
-            difference = self.against_winner[name]
-            return self._read(difference, *difference.interval) or "cannot_tell"
+            return self.read(self.against_winner[name]) or "cannot_tell"
         outcome = self.outcome(str(self.winner))[0]
         return "worse" if outcome == "better" else "better" if outcome == "worse" else outcome
+
+    @cached_property
+    def contenders(self) -> list[str]:
+        """Challengers that may lead the winner by an amount that matters, partly for want of judgments."""
+        evaluator, min_effect = self.evaluator, self.evaluator.config.eval.min_effect
+        if evaluator.model is None:
+            return []
+        return [
+            name
+            for name in self.ranked_challengers
+            if (lag := self.against_winner.get(name))
+            and evaluator.seeds[name][0].record.kind != "baseline"
+            and lag.high > min_effect
+            and lag.high - lag.mean - lag.critical * lag.sampling_error > min_effect / 2
+        ]
 
     def discount_gap(self, name: str) -> Array:
         """How much more a configuration counts on each test document than the baseline does."""
@@ -97,8 +112,17 @@ class Contest:
         )
         return np.asarray((ours - theirs) * evaluator.collection.spread(evaluator.tested))
 
-    def _read(self, difference: Difference, low: float, high: float) -> Outcome | None:
-        settings = self.evaluator.config.eval
+    def choice_gap(self, name: str) -> Array:
+        """The same against the winner, in the rankings that it is chosen by."""
+        evaluator = self.evaluator
+        ours, theirs = (
+            np.mean([evaluator.discounts(run.valid or run.ranking) for run in evaluator.seeds[side]], axis=0)
+            for side in (name, str(self.winner))
+        )
+        return np.asarray(ours - theirs)
+
+    def read(self, difference: Difference, interval: tuple[float, float] | None = None) -> Outcome | None:
+        settings, (low, high) = self.evaluator.config.eval, interval or difference.interval
         if difference.p_value <= 1 - settings.confidence and (low > 0 or high < 0):
             return "better" if low > 0 else "worse"
         within = -settings.min_effect < low and high < settings.min_effect

@@ -1,6 +1,6 @@
 """Differences between runs, with intervals that cover the sample of queries and the unjudged documents."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -43,7 +43,7 @@ class Difference:
     high: float
     p_value: float
     by_query: Array
-    sampling_error: float  # from the sample of queries alone
+    sampling_error: float  # from the sample of queries and, between settings, the luck of training
     error: float  # with the uncertainty of the unjudged grades, under the first assumption
     critical: float  # standard errors on either side of a mean
     units: int  # independent queries
@@ -77,11 +77,17 @@ class Difference:
 
 
 def differences(
-    measurements: Sequence[Measurement], contrasts: Array, confidence: float, units: Array | None, queries: Array | None
+    measurements: Sequence[Measurement],
+    contrasts: Array,
+    confidence: float,
+    units: Array | None,
+    queries: Array | None,
+    luck: Callable[[Array], Array] = np.zeros_like,
 ) -> list[Difference]:
     """One for each column of `contrasts`, which weighs the runs. There is a measurement for each assumption.
 
-    The intervals and p-values hold for all the columns at once.
+    The intervals and p-values hold for all the columns at once. `luck` gives a further variance, from the error
+    that the sample of queries has.
     """
 
     def by_query(measurement: Measurement) -> Array:
@@ -91,10 +97,11 @@ def differences(
 
     first = by_query(measurements[0])
     test = paired_test(first, confidence, units, measurements[0].weights)
+    further = np.sqrt(luck(test.error))
 
     def mean_and_error(measurement: Measurement) -> tuple[Array, Array]:
         mean, error = standard_errors(by_query(measurement), units, measurement.weights)
-        return mean, np.hypot(error, (measurement.draws @ contrasts).std(axis=0))
+        return mean, np.hypot(np.hypot(error, further), (measurement.draws @ contrasts).std(axis=0))
 
     def interval(measurement: Measurement) -> tuple[Array, Array]:
         mean, error = mean_and_error(measurement)
@@ -104,9 +111,10 @@ def differences(
 
     lows, highs = zip(*map(interval, measurements), strict=True)
     low, high, errors = np.min(lows, axis=0), np.max(highs, axis=0), mean_and_error(measurements[0])[1]
+    sampling = np.hypot(test.error, further)
     return [
         Difference(
-            test.mean[at], low[at], high[at], test.p_value[at], first[:, at], test.error[at], errors[at],
+            test.mean[at], low[at], high[at], test.p_value[at], first[:, at], sampling[at], errors[at],
             test.critical, test.units,
         )
         for at in range(contrasts.shape[1])

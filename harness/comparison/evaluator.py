@@ -10,6 +10,7 @@ from harness.arrays import Array, kept_offsets
 from harness.comparison.completing import Score, completed, prediction_powered
 from harness.comparison.differences import Difference, Measurement, differences
 from harness.comparison.lineup import Lineup, RankedRun
+from harness.comparison.training_noise import training_variance
 from harness.data.clicks import shrunk_rates
 from harness.data.ranking_data import MODEL
 from harness.estimation import assumptions as ranges
@@ -43,8 +44,17 @@ class Evaluator(Lineup):
         self, comparisons: Sequence[Sequence[Pair]], view: View | None = None, queries: Array | None = None
     ) -> list[Difference]:
         """Each is the mean difference over its pairs. The intervals hold for all of them at once."""
-        contrasts = [np.mean([self.weights[a] - self.weights[b] for a, b in pairs], axis=0) for pairs in comparisons]
+        contrasts = list(map(self.contrast, comparisons))
         return self._differences([self.measured(view)] if view else self._estimates, contrasts, queries)
+
+    def compare_settings(self, comparisons: Sequence[Sequence[Pair]], view: View | None = None) -> list[Difference]:
+        """The same for the settings behind the runs, which another seed would have trained otherwise."""
+        contrasts = list(map(self.contrast, comparisons))
+        return self._differences([self.measured(view)] if view else self._estimates, contrasts, None, trained=True)
+
+    def contrast(self, pairs: Sequence[Pair]) -> Array:
+        """The weights over the runs that give the mean difference."""
+        return np.asarray(np.mean([self.weights[a] - self.weights[b] for a, b in pairs], axis=0))
 
     def average(self, values: Array, names: Sequence[str]) -> dict[str, Difference]:
         """Each configuration's mean of a statistic that has a row a query and a column a run."""
@@ -52,10 +62,17 @@ class Evaluator(Lineup):
         return dict(zip(names, found, strict=True))
 
     def _differences(
-        self, measurements: Sequence[Measurement], contrasts: Sequence[Array], queries: Array | None
+        self,
+        measurements: Sequence[Measurement],
+        contrasts: Sequence[Array],
+        queries: Array | None,
+        trained: bool = False,
     ) -> list[Difference]:
-        confidence, units = self.config.eval.confidence, self.collection.units
-        found = differences(measurements, np.column_stack(contrasts), confidence, units, queries) if contrasts else []
+        if not contrasts:
+            return []
+        confidence, weights = self.config.eval.confidence, np.column_stack(contrasts)
+        luck = partial(training_variance, self, measurements[0], weights) if trained else np.zeros_like
+        found = differences(measurements, weights, confidence, self.collection.units, queries, luck)
         return [difference.agreeing_with_test(confidence) for difference in found]
 
     # Measurements
@@ -77,6 +94,27 @@ class Evaluator(Lineup):
             grades = self.judged_grades
             rankings = [condense(ranking, grades) for ranking in rankings]
         return Measurement.exact(self._values(rankings, grades, metric, queries))
+
+    @property
+    def judged_view(self) -> View:
+        """The one that sees what a loss does: only the grades that are known."""
+        return "condensed" if self.model else "plain"
+
+    @cached_property
+    def checkpoints(self) -> dict[str, Array]:
+        """By each name in a run's trace, the metric of its model at that round, from before any refit."""
+
+        def ranking(run: RankedRun, name: str) -> Ranking:
+            if run.trace is None:
+                return run.ranking
+            return self.collection.settle_ties(self.collection.rank(run.rows, getattr(run.trace, name)))
+
+        return {
+            name: np.hstack(
+                [self.measure([ranking(run, name)], self.judged_view, self.metric).values for run in self.runs]
+            )
+            for name in ("at_half", "at_best_metric", "at_best_loss")
+        }
 
     @cached_property
     def _truth(self) -> Grades:

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+import pandas as pd
 import xxhash
 
 from harness.arrays import Array, totals
@@ -33,13 +34,21 @@ class RankedRun:
     tied: Ranking  # before any tie rule
     ranking: Ranking
     valid: Ranking | None
-    rows: Array  # of the data, in the order of the trace's scores
+    rows: Array  # of the data, in the order of these scores and the trace's
+    scores: Array
 
     @classmethod
     def of(cls, name: RunName, run: ScoredRun, collection: Collection) -> Self:
         tied, trace = collection.rank(run.rows, run.scores), run.trace
         valid = collection.settle_ties(collection.rank(trace.valid_rows, trace.valid_score)) if trace else None
-        return cls(*name, run.record, trace, tied, collection.settle_ties(tied), valid, run.rows)
+        return cls(*name, run.record, trace, tied, collection.settle_ties(tied), valid, run.rows, run.scores)
+
+    @cached_property
+    def mean_curve(self) -> pd.DataFrame:
+        """A trained run's validation metric and loss: the mean over folds, for the rounds that all of them reached."""
+        assert self.trace is not None
+        by_round = self.trace.curves.groupby("round")
+        return by_round[["metric", "loss"]].mean()[by_round.size() == len(self.record.rounds)].reset_index()
 
 
 @dataclass(frozen=True, eq=False)

@@ -192,7 +192,7 @@ def read_features(
     return spooled(_stack(list(columns.values()), rows) for rows in blocks_of(len(frame), len(columns))), schema
 
 
-def select_features(schema: Schema, patterns: Sequence[str] | None) -> tuple[str, ...]:
+def select_features(schema: Schema, patterns: Sequence[str] | None, key: str = "data.features") -> tuple[str, ...]:
     """The features that `data.features` chooses: names or globs to keep, and with `-` in front to drop."""
     usual = [name for name in schema.features if name not in schema.on_request]
     chosen = set() if any(not rule.startswith("-") for rule in patterns or ()) else set(usual)
@@ -201,7 +201,7 @@ def select_features(schema: Schema, patterns: Sequence[str] | None) -> tuple[str
         exact = find(pattern, [*schema.features, *(schema.roles if rule.startswith("-") else ())])
         matched = {exact} if exact and "*" not in pattern else {n for n in usual if _matches(pattern, n)}
         if not matched:
-            raise ConfigError(f"data.features: no column matches {pattern!r}. {suggest(pattern, usual)}")
+            raise ConfigError(f"{key}: no column matches {pattern!r}. {suggest(pattern, usual)}")
         chosen = chosen - matched if rule.startswith("-") else chosen | matched
     return tuple(name for name in schema.features if name in chosen)
 

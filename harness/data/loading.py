@@ -91,8 +91,8 @@ def load_chosen(config: DataConfig, frame: pd.DataFrame | None) -> RankingData:
     """The data with only the features that `data.features` chooses."""
     if config.candidates.depth:
         raise ConfigError("data.candidates.depth is a choice of training, and has no meaning when loading.")
-    data = load(config, frame)
-    chosen = select_features(data.schema, config.features)
+    data = load(replace(config, features=config.feature_rules(ablated=False) or None), frame)
+    chosen = select_features(data.schema, config.feature_rules())
     if chosen == data.feature_names:
         return data
     categories = {name: levels for name, levels in data.schema.categories.items() if name in chosen}
@@ -111,7 +111,8 @@ def load_cached(
 
     `rules` are the `data.features` of all cells: the snapshot has every column that any of them asks for.
     """
-    config = replace(config, features=tuple(sorted(set(rules))) or None, candidates=Depth(), trusted=())
+    config = replace(config, features=tuple(sorted(set(rules))) or None, feature_sets={}, without=None)
+    config = replace(config, candidates=Depth(), trusted=())
     if frame is not None:
         with spooling_in(store):
             return RankingData.open(load(config, frame).save(store))

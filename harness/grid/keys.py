@@ -19,7 +19,12 @@ MODEL_LABELS = "data.model_labels"
 REVIEWING = ("baseline", "eval", "judge", "fail_on", "tracking")
 _GROUPS = ("ranker", "objective", "unjudged", "pairs")  # a member's name stands for the group
 _LAUNCHER = ("hydra/launcher", "hydra.launcher.")
-_OPEN_ENDED = ("ranker.params.", "data.grades.", "objective._target_")  # Hydra wants a + in front of these
+_OPEN_ENDED = (
+    "ranker.params.",
+    "data.grades.",
+    "data.feature_sets.",
+    "objective._target_",
+)  # Hydra wants a + in front of these
 
 
 def allow_only(keys: Sequence[str], prefixes: Sequence[str], command: str) -> None:

@@ -1,12 +1,14 @@
 """The grid is checked and merged here, before anything trains."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from harness.config import Config, flatten, plain
+from harness.data.columns import select_features
 from harness.data.ranking_data import RankingData
 from harness.errors import ConfigError, UnsupportedError
+from harness.grid.keys import check_size
 from harness.records.study import AskedCell
 from harness.review.naming import choices_of
 from harness.training.cell import Cell, resolve
@@ -15,21 +17,42 @@ from harness.training.cell import Cell, resolve
 @dataclass(frozen=True)
 class Grid:
     cells: list[Cell]
-    requests: list[AskedCell]  # one for each configuration that was asked for
+    requests: list[AskedCell]  # one for each configuration, and for each of its ablations
+    asked: list[AskedCell]  # one for each configuration as it was given
 
 
 def plan_grid(configs: Sequence[Config], labels: Sequence[str], data: RankingData) -> Grid:
     """`labels` says how the user asked for each configuration."""
     cells: dict[str, Cell] = {}
-    requests = []
-    for config, label in zip(configs, labels, strict=True):
+
+    def request(config: Config, label: str) -> AskedCell:
         try:
             cell = resolve(config, data)
         except UnsupportedError as reason:
-            requests.append(AskedCell(choices_of(config), None, label, skipped=str(reason)))
-        else:
-            requests.append(AskedCell(choices_of(config), cells.setdefault(cell.id, cell).id, label))
-    return Grid(list(cells.values()), requests)
+            return AskedCell(choices_of(config), None, label, skipped=str(reason))
+        return AskedCell(choices_of(config), cells.setdefault(cell.id, cell).id, label)
+
+    variants = [_ablations(config, data) for config in configs]
+    check_size(sum(map(len, variants)))
+    requests = [
+        [
+            request(each, f"{label} data.without={each.data.without}".strip() if at else label)
+            for at, each in enumerate(own)
+        ]
+        for own, label in zip(variants, labels, strict=True)
+    ]
+    return Grid(list(cells.values()), [each for own in requests for each in own], [own[0] for own in requests])
+
+
+def _ablations(config: Config, data: RankingData) -> list[Config]:
+    """`data.without=each` is the configuration with all its features, and then without each in turn."""
+    if (kind := config.data.without) not in ("each", "each_set"):
+        return [config]
+    features = select_features(data.schema, config.data.feature_rules(ablated=False))
+    if len(names := features if kind == "each" else tuple(config.data.feature_sets)) < (2 if kind == "each" else 1):
+        cure = "two features or more" if kind == "each" else "sets, as in +data.feature_sets.text=[bm25,title*]"
+        raise ConfigError(f"data.without={kind} needs {cure}.")
+    return [replace(config, data=replace(config.data, without=name)) for name in (None, *names)]
 
 
 def running_order(cell: Cell) -> tuple[Any, ...]:

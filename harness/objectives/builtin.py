@@ -26,12 +26,16 @@ class Builtin(Loss, name="builtin"):
     loss: Literal["lambdamart", "map", "pairwise", "xendcg", "regression"] = "lambdamart"
 
     @property
+    def stand_in(self) -> Loss:
+        return _STAND_INS[self.loss]
+
+    @property
     def meaning(self) -> Meaning:  # type: ignore[override]
-        return _STAND_INS[self.loss].meaning
+        return self.stand_in.meaning
 
     def axes(self) -> Mapping[str, str]:
         fixed = {"pairs": "top_k", "weighting": "none"}
-        return {axis: fixed.get(axis, value) for axis, value in _STAND_INS[self.loss].axes().items()}
+        return {axis: fixed.get(axis, value) for axis, value in self.stand_in.axes().items()}
 
     def prepare(self, lists: Lists, policies: Policies, dtype: Any) -> Prepared:
-        return _STAND_INS[self.loss].prepare(lists, policies, dtype)
+        return self.stand_in.prepare(lists, policies, dtype)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from harness.arrays import Array, owners
+from harness.arrays import Array, descending, owners, places
 from harness.objectives.bound import Bound
 
 _MAX_GRADES = 8
@@ -19,6 +19,7 @@ class Census:
     gradient: dict[str, float] | None  # shares of Σ|pair gradient|; None where the loss has no pairs
     query_shares: Array  # of Σ|gradient|
     query_sizes: Array
+    by_rank: Array
 
 
 def take_census(bound: Bound, scores: Array) -> Census:
@@ -34,7 +35,24 @@ def take_census(bound: Bound, scores: Array) -> Census:
     }
     mass = lists.total(np.abs(bound.gradients(scores, damped=True)[0][bound.rows.kept]))
     common = alike[alike > 1].groupby("label").sum().nlargest(_MAX_GRADES).index.to_numpy()
-    return Census(pairs, _gradient_shares(bound, bound.take(scores), common), mass / (mass.sum() or 1), lists.sizes)
+    return Census(
+        pairs,
+        _gradient_shares(bound, bound.take(scores), common),
+        mass / (mass.sum() or 1),
+        lists.sizes,
+        gradient_by_rank(bound, scores),
+    )
+
+
+def gradient_by_rank(bound: Bound, scores: Array) -> Array:
+    """The share of Σ|gradient| that falls on each rank, among the rows that take part."""
+    offsets, pull = bound.rows.lists.offsets, np.abs(bound.gradients(scores, damped=True)[0][bound.rows.kept])
+    mass = np.bincount(places(offsets), pull[descending(bound.take(scores), offsets)])
+    return np.asarray(mass / (mass.sum() or 1))
+
+
+def share_below(by_rank: Array, depth: int | None) -> float | None:
+    return float(by_rank[depth:].sum()) if depth and by_rank.any() else None
 
 
 def _gradient_shares(bound: Bound, scores: Array, grades: Array) -> dict[str, float] | None:

@@ -2,6 +2,7 @@
 
 import atexit
 import threading
+import time
 from collections.abc import Callable, Collection
 from typing import Any, TypeVar
 
@@ -23,10 +24,17 @@ def remembered(key: object, size: int, build: Callable[[], Value]) -> Value:
     if key not in cache:
         while cache and size + sum(held for held, _ in cache.values()) > max(_CACHED_VALUES, size):
             del cache[next(iter(cache))]
+        started = time.process_time()
         cache[key] = size + 100_000, build()
+        _local.seconds = seconds_building() + time.process_time() - started
     cache[key] = cache.pop(key)
     value: Value = cache[key][1]
     return value
+
+
+def seconds_building() -> float:
+    """The processor time that this thread has spent on what it remembers."""
+    return float(getattr(_local, "seconds", 0.0))
 
 
 def builtin_loss(objective: Objective, library: str, losses: Collection[str], samplers: Collection[str]) -> str | None:

@@ -45,6 +45,7 @@ class RunRecord:
     params: dict[str, Any] = field(default_factory=dict)  # as the library got them
     versions: dict[str, str] = field(default_factory=library_versions)
     seconds: float = 0.0
+    own_seconds: float | None = None  # of processor time, without the binning and compiling that later runs are spared
     family: str | None = None
     meaning: str = "order"
     refit: bool = False
@@ -81,6 +82,7 @@ class Trace:
     gradient_shares: Array  # of the first fold's training queries
     training_sizes: Array
     curves: pd.DataFrame  # fold, round, metric, loss
+    gradient_by_rank: Array = field(default_factory=lambda: np.empty(0))  # shares; early runs kept none
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,28 +9,19 @@ from pydantic import Field
 
 from harness.config import Conventions, parse, plain
 from harness.files import json_bytes, read_versioned
-from harness.records.base import Interval, Number, record
+from harness.records.base import Comparison, Interval, Number, Outcome, record
 from harness.records.examples import Example
+from harness.records.settings import Effect, Fidelity, Interaction, Recommendation
 
 FORMAT = 1
 SUMMARY = "summary.json"
 
 Action = Literal["ship", "keep", "judge", "more_queries", "fix_data", "either"]
-Outcome = Literal["better", "worse", "equivalent", "cannot_tell"]
 Reason = Literal["noise", "few_queries", "unjudged", "position_bias", "model_labels", "leakage", "upside_down"]
 Severity = Literal["high", "medium", "low"]
 Status = Literal["raised", "clear", "not_assessable"]
 # How unjudged documents count: as grade 0, dropped, drawn from the relevance model, or at their hidden grade.
 View = Literal["plain", "condensed", "estimated", "true"]
-
-
-@record
-class Comparison:
-    """A mean difference between two configurations. The interval and the p-value allow for all that were compared."""
-
-    difference: Number = None
-    interval: Interval = (None, None)
-    p_value: Number = None
 
 
 @record
@@ -90,6 +81,7 @@ class Verdict(AgainstBaseline):
     more_units: int | None = None  # that would probably settle a `cannot_tell`
     caveats: tuple[str, ...] = ()
     indistinguishable: tuple[str, ...] = ()
+    contenders: tuple[str, ...] = ()  # challengers that unjudged documents may yet put ahead of the winner
     unjudged: Sensitivity | None = None
     opinion: Outcome | None = None  # a model judge's, where no person has judged anything
 
@@ -103,18 +95,6 @@ class Verdict(AgainstBaseline):
 class Decision:
     action: Action
     text: str
-
-
-@record
-class Recommendation:
-    """The winner's value on an axis, or None if it has no use for the axis. Other values go by their outcome."""
-
-    axis: str
-    value: str | None
-    better: tuple[str, ...] = ()
-    worse: tuple[str, ...] = ()
-    equivalent: tuple[str, ...] = ()
-    cannot_tell: tuple[str, ...] = ()
 
 
 @record
@@ -137,6 +117,7 @@ class RunSummary:
     leaks: tuple[str, ...] = ()  # its features that know the label
     validation: Number = None
     seed_spread: Number = None
+    gradient_below_cutoff: Number = None
     missing_queries: tuple[str, ...] = ()
     against_baseline: AgainstBaseline | None = None
     against_winner: Comparison | None = None  # for all but the baseline, which has the verdict
@@ -157,15 +138,6 @@ class Flag(AuditResult):
     runs: tuple[str, ...]
     severity: Severity
     action: str
-
-
-@record
-class Effect(Comparison):
-    axis: str
-    value: str
-    reference: str
-    pairs: int  # of distinct runs that differ in this alone
-    matched: int
 
 
 @record
@@ -264,6 +236,7 @@ class Tables:
 
     by_query: pd.DataFrame | None = None
     curves: pd.DataFrame | None = None
+    grid: pd.DataFrame | None = None  # the deciding figure, with one axis down and another across
     to_judge: pd.DataFrame | None = None
     examples: tuple[Example, ...] = ()
 
@@ -293,6 +266,8 @@ class Summary:
     before_judgments: EarlierReview | None = None
     audits: dict[str, AuditResult] = field(default_factory=dict)
     effects: tuple[Effect, ...] = ()
+    interactions: tuple[Interaction, ...] = ()
+    fidelity: tuple[Fidelity, ...] = ()
     segments: tuple[Segment, ...] = ()
     worst_queries: tuple[QueryDifference, ...] = ()
     query_counts: QueryCounts = field(default_factory=QueryCounts)

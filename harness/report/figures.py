@@ -6,11 +6,13 @@ from io import BytesIO
 from typing import Any, NamedTuple
 
 import matplotlib
+import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from harness.records.summary import Comparison, Summary, view_key
+from harness.records.base import Comparison
+from harness.records.summary import Summary, view_key
 from harness.report import leaderboard
 from harness.report.leaderboard import Row
 from harness.report.wording import figure_name, known, signed, view_name
@@ -25,7 +27,7 @@ STYLE: Any = {
     "legend.frameon": False,
     "savefig.dpi": 110,
 }
-_ROWS = 20
+_ROWS, _PANELS = 20, 6
 _MARKERS = {"estimated": "o", "plain": "s", "condensed": "^", "true": "x"}
 
 
@@ -63,6 +65,7 @@ def names(summary: Summary) -> list[str]:
         "decision": verdict and not verdict.is_withheld and None not in verdict.interval,
         "intervals": len(summary.configurations) > 2,
         "effects": any(effect.difference is not None for effect in summary.effects),
+        "grid": summary.tables.grid is not None,
         "views": summary.view == "estimated",
         "coverage": summary.audits and summary.audits["low_coverage"].evidence,
         "examination": summary.audits and summary.audits["position_bias"].evidence,
@@ -111,7 +114,7 @@ def intervals(summary: Summary) -> Figure:
 def effects(summary: Summary) -> Figure:
     shown = leaderboard.largest([effect for effect in summary.effects if effect.pairs], _ROWS)
     points = [(_short(f"{effect.axis}: {effect.value} against {effect.reference}"), effect, OTHER) for effect in shown]
-    return _forest(points, f"Effect on {figure_name(summary)}, averaged over the other axes")
+    return _forest(points, f"Effect on {figure_name(summary)}, against the best value")
 
 
 def views(summary: Summary) -> Figure:
@@ -167,25 +170,54 @@ def examination(summary: Summary) -> Figure:
     return figure
 
 
+def grid(summary: Summary) -> Figure:
+    assert summary.tables.grid is not None
+    table = summary.tables.grid
+    figure = Figure((8, 1.1 + 0.34 * len(table)), layout="constrained")
+    axes, values = figure.subplots(), table.to_numpy()
+    axes.imshow(values, cmap="Blues", aspect="auto")
+    for (row, column), value in np.ndenumerate(values):
+        style: dict[str, Any] = {
+            "ha": "center",
+            "va": "center",
+            "weight": "bold" if value == np.nanmax(values) else None,
+        }
+        is_dark = value > 0.6 * np.nanmax(values) + 0.4 * np.nanmin(values)
+        axes.text(column, row, f"{value:.3f}" if np.isfinite(value) else "–", color="w" if is_dark else "k", **style)
+    axes.set_xticks(range(table.shape[1]), [_short(value, 90 // table.shape[1]) for value in table.columns])
+    axes.set_yticks(range(len(table)), [_short(value, 30) for value in table.index])
+    axes.set(xlabel=table.columns.name, ylabel=table.index.name)
+    axes.set_title(f"Mean {figure_name(summary)} of the runs with both values")
+    return figure
+
+
 def curves(summary: Summary) -> Figure:
-    """Each loss is scaled to its own range, as raw losses of different objectives cannot be compared."""
+    """A panel a run, as raw losses of different objectives cannot be compared. Training moves to the right."""
     assert summary.tables.curves is not None
-    table, figure = summary.tables.curves, Figure((8, 3.5), layout="constrained")
-    (left, right), rows, colours = figure.subplots(1, 2), leaderboard.varied(summary), pens(summary)
-    for row in rows:
-        curve, pen = table[table["run"] == row.run.name], colours[row.name]._asdict()
-        loss = (curve["loss"] - curve["loss"].min()) / (curve["loss"].max() - curve["loss"].min() or 1)
-        left.plot(curve["round"], curve["metric"], label=" " + _label(row), **pen)
-        right.plot(curve["round"], loss, **pen)
+    table, rows, colours = summary.tables.curves, leaderboard.varied(summary, _PANELS), pens(summary)
+    across = 2 if len(rows) == 4 else min(len(rows), 3)
+    down = -(-len(rows) // across)
+    figure, first = Figure((8, 0.5 + 2.2 * down), layout="constrained"), None
+    for place, row in enumerate(rows, start=1):
+        curve, axes = table[table["run"] == row.run.name], figure.add_subplot(down, across, place, sharey=first)
+        curve, first = curve.iloc[int(len(curve) > 10) :], first or axes  # the first round would dwarf the rest
+        axes.plot(curve["loss"], curve["metric"], ".-", color=colours[row.name].color, ms=3, linewidth=1)
+        for point in curve.iloc[[0, -1]].itertuples():
+            axes.annotate(f"{point.round}", (point.loss, point.metric), (3, -9), textcoords="offset points", size=8)
+        axes.set_title(_short(row.name, 100 // across), size=8)
+        axes.xaxis.set_major_locator(MaxNLocator(3))
+        axes.margins(0.1)
+        axes.invert_xaxis()
     on_judged = f", {known(summary)} only" if summary.view == "estimated" else ""
-    left.set(xlabel="Round", title=f"Validation {rows[0].run.stopping_metric}{on_judged}")
-    right.set(xlabel="Round", title="Validation loss, scaled to its own range")
-    figure.legend(loc="outside lower center", ncols=2)
+    figure.supxlabel(
+        "Validation loss, falling to the right. Numbers are rounds; a faithful loss keeps the line rising.", size=9
+    )
+    figure.supylabel(f"{rows[0].run.stopping_metric}{on_judged}", size=9)
     return figure
 
 
 DRAWINGS: dict[str, Callable[[Summary], Figure]] = {
-    draw.__name__: draw for draw in (decision, intervals, effects, views, coverage, examination, curves)
+    draw.__name__: draw for draw in (decision, intervals, effects, grid, views, coverage, examination, curves)
 }
 
 

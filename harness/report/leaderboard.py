@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from harness.records.summary import Comparison, RunSummary, Summary, View, view_key
+from harness.records.base import Comparison
+from harness.records.summary import RunSummary, Summary, View, view_key
 from harness.report.wording import figure_name, known
 
 Compared = TypeVar("Compared", bound=Comparison)
@@ -65,8 +66,16 @@ def columns(summary: Summary) -> dict[str, str]:
 def varied(summary: Summary, limit: int = 4) -> list[Row]:
     """A few trained runs to look at closely: the winner, then the best of each other objective and policy."""
     trained = [row for row in rows(summary) if row.run.kind == "trained"]
+    losses = [row.run.axes["objective"] for row in trained]
     kinds = [(row.run.axes["objective"], row.run.axes["unjudged"]) for row in trained]
-    return [trained[place] for place in sorted(range(len(trained)), key=lambda at: kinds[at] in kinds[:at])[:limit]]
+    order = sorted(range(len(trained)), key=lambda at: (losses[at] in losses[:at], kinds[at] in kinds[:at]))
+    return [trained[place] for place in order[:limit]]
+
+
+def advice_departs_from_the_winner(summary: Summary) -> bool:
+    used = summary.winner.axes if summary.winner else {}
+    advised = [(each.value, used.get(each.axis)) for each in summary.recommendations if each.value != "auto"]
+    return any(value and isinstance(own, str) and value != own for value, own in advised)
 
 
 def largest(comparisons: Sequence[Compared], limit: int) -> list[Compared]:

@@ -8,7 +8,9 @@ from typing import Any
 
 import pandas as pd
 
-from harness.records.summary import AgainstBaseline, Comparison, Effect, Segment, Summary
+from harness.records.base import Comparison
+from harness.records.settings import Effect
+from harness.records.summary import AgainstBaseline, Segment, Summary
 from harness.report import leaderboard
 
 TABLES = ("runs", "effects", "segments", "queries", "curves", "to_judge")
@@ -47,6 +49,7 @@ def runs(summary: Summary) -> pd.DataFrame:
             }
             | {"wins": lead.wins, "tied_queries": lead.ties, "losses": lead.losses}
             | {name: getattr(run, name) for name in ("validation", "seed_spread", "meaning", "seconds", "error")}
+            | {"gradient_below_cutoff": run.gradient_below_cutoff}
         )
     return pd.DataFrame(rows).astype({"seed": "Int64"})  # as a float, a long seed would be rounded
 

@@ -1,11 +1,15 @@
 """Numbers, users' text and the summary's findings, in words. Names are between backticks until they are rendered."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import product
+from typing import get_args
 
 from harness.config import Conventions
 from harness.errors import count, quoted, some
-from harness.records.summary import Comparison, Recommendation, Summary, View
+from harness.records.base import Comparison
+from harness.records.settings import Effect, Interaction, Need, Recommendation
+from harness.records.summary import Summary, View
 
 MEANINGS = {
     "probability": "a probability of relevance",
@@ -23,6 +27,11 @@ _CLICK_VIEWS: dict[View, str] = {
     "plain": "raw clicks",
     "condensed": "shown only",
     "true": "true",
+}
+_OUTCOMES = {"better": "Better", "equivalent": "As good", "cannot_tell": "Too close to call", "worse": "Worse"}
+_WHAT_IT_SEES = {
+    "pointwise": "also counts errors that change no order",
+    "pairwise": "counts a swap alike at any rank",
 }
 _LONGEST_NAME = 120
 
@@ -111,18 +120,76 @@ def evidence(summary: Summary) -> str | None:
     )
 
 
-def alternatives(recommendation: Recommendation) -> str:
-    """How the other values of an axis fare."""
+def alternatives(summary: Summary, recommendation: Recommendation) -> str:
+    """How the other values of an axis fare against its best."""
+    given = f"With {conditions(recommendation.at)}. " if recommendation.at else ""
     if recommendation.value is None:
-        return "It makes no difference to this run."
-    groups = {
-        "Better on the test queries": recommendation.better,
-        "Worse": recommendation.worse,
-        "As good": recommendation.equivalent,
-        "Too close to call": recommendation.cannot_tell,
-    }
-    found = [f"{heading}: {some(map(quoted, values), 6)}." for heading, values in groups.items() if values]
-    return " ".join(found) or "No other value was tried with the same settings."
+        return f"{given}It makes no difference."
+    own = [effect for effect in summary.effects if effect.axis == recommendation.axis]
+    own.sort(key=lambda effect: -abs(effect.difference or 0))
+    found = [] if recommendation.value == recommendation.best else [f"Against {quoted(recommendation.best)}."]
+    for (outcome, heading), needs in product(_OUTCOMES.items(), (None, *get_args(Need))):
+        if effects := [effect for effect in own if (effect.outcome, effect.needs) == (outcome, needs)]:
+            need = f"; {what_it_would_take(summary, max(effects, key=lambda e: e.more or 0))}" if needs else ""
+            found.append(f"{heading}: {some(map(_briefly, effects), 4)}{need}.")
+    aside = "" if recommendation.applies else "Only for runs that it applies to. "
+    return aside + given + (" ".join(found) or "No other value was tried with the same settings.")
+
+
+def _briefly(effect: Effect) -> str:
+    time = f", {effect.time_ratio:.1f}× the time" if effect.time_ratio else ""
+    return f"{quoted(effect.value)} ({signed(effect.difference)}{time})"
+
+
+def conditions(values: Mapping[str, str]) -> str:
+    return " and ".join(quoted(f"{axis}={value}") for axis, value in values.items())
+
+
+def what_it_would_take(summary: Summary, effect: Effect) -> str:
+    if effect.needs == "judgments":
+        return "needs `to_judge.csv` judged"
+    if effect.needs == "seeds":
+        return f"try {count(effect.more or 1, 'more seed')}"
+    are_grouped = summary.verdict and summary.verdict.units < summary.verdict.queries
+    amount = f"about {effect.more:,} " if effect.more else ""
+    return f"needs {amount}more {'groups of queries' if are_grouped else 'queries'}"
+
+
+def standing(summary: Summary, effect: Effect) -> str:
+    if effect.outcome is None:
+        return "Not applicable" if effect.matched else "No run differs in this alone"
+    need = f"; {what_it_would_take(summary, effect)}" if effect.needs else ""
+    return _OUTCOMES[effect.outcome] + need
+
+
+def interaction(found: Interaction) -> str:
+    (first, second), (here, there) = found.axes, map(signed, found.effects)
+    change = f"{quoted(f'{first}={found.values[0]}')} against {quoted(found.references[0])}"
+    return (
+        f"{quoted(first)} and {quoted(second)} depend on each other: {change} is {here} with "
+        f"{quoted(f'{second}={found.values[1]}')}, and {there} with {quoted(found.references[1])}."
+    )
+
+
+def best_guide(summary: Summary) -> str:
+    """Which loss to trust, and what sets it apart from the least faithful."""
+    best, last = summary.fidelity[0], summary.fidelity[-1]
+    rate = f"{best.agreement:.0%} of the time ({percent(best.interval[0])} to {percent(best.interval[1])})"
+    if best is last:
+        return f"Of two models, the one with the lower {quoted(best.loss)} loss has the higher {summary.metric} {rate}."
+    rest = f"of two models, the one with the lower loss scores higher {rate}."
+    if not last.is_worse:
+        return f"No loss is clearly the best guide to {summary.metric}. {quoted(best.loss)} leads: {rest}"
+    alike = [quoted(each.loss) for each in summary.fidelity[1:] if not each.is_worse]
+    found = [f"{quoted(best.loss)} is the best guide to {summary.metric}: {rest}"]
+    found += [f"Not clearly behind: {some(alike, 3)}."] * bool(alike)
+    why = f"it {_WHAT_IT_SEES[last.family]}" if last.family != best.family and last.family in _WHAT_IT_SEES else ""
+    if (last.below_cutoff or 0) > (best.below_cutoff or 0) + 0.05:
+        wasted = (
+            f"{percent(last.below_cutoff)} of its gradient is below the cutoff, against {percent(best.below_cutoff)}"
+        )
+        why = f"{why}, and {wasted}" if why else wasted
+    return " ".join([*found, f"{quoted(last.loss)} manages {last.agreement:.0%}{': ' * bool(why)}{why}."])
 
 
 def left_out(columns: dict[str, str], with_reasons: bool = True) -> str:

@@ -88,6 +88,11 @@ def _about_the_runs(summary: Summary) -> Iterator[str]:
             yield "`best_feature` only sorts by one feature. To compare with production, set `data.incumbent`."
         elif run.name != verdict.baseline and run.against_winner and (run.against_winner.difference or 0) > 0:
             yield f"{quoted(run.name)}, which needs no training, scores higher than {quoted(winner.name)}."
+    if verdict.contenders and summary.to_judge:
+        rivals = quoted(verdict.contenders[0]) + f" or {len(verdict.contenders) - 1} more" * (
+            len(verdict.contenders) > 1
+        )
+        yield f"The choice among challengers is open: {rivals} may be better. `to_judge.csv` aims to settle it."
     if verdict.outcome == "better":
         chance = (1 - verdict.confidence) / max(len(summary.segments), 1)
         losing = [s for s in summary.segments if (s.interval[1] or 0) < 0 and (s.p_value or 1) <= chance]

@@ -1,7 +1,7 @@
 """Runs are named by what differs between them."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from harness.config import AXES, Config, flatten, plain
@@ -56,9 +56,12 @@ def name_runs(records: Sequence[RunRecord], axes: Sequence[str]) -> dict[str, Ru
     names = {record.id: RunName(record.name, record.name) for record in records if record.name is not None}
     recipes: dict[str, Mapping[str, Any]] = {name.run: {} for name in names.values()}
     for record in (record for record in records if record.name is None):
-        settings = record.settings
-        parts = [_part(key, settings[key], len(keys)) for key in keys or _BARE if settings.get(key) is not None]
-        configuration, recipe = "/".join(parts) or "default", {**settings, "seed": None}
+        settings, sets = record.settings, record.config.get("data", {}).get("feature_sets", ())
+        parts = [_part(key, settings[key], len(keys), sets) for key in keys or _BARE if settings.get(key) is not None]
+        configuration, recipe = (
+            "/".join(parts) or ("all_features" if "data.without" in keys else "default"),
+            {**settings, "seed": None},
+        )
         run = f"{configuration}/seed={settings['seed']}" if seeded else configuration
         is_taken = recipes.setdefault(configuration, recipe) != recipe or run in {name.run for name in names.values()}
         suffix = f"/{record.id[:6]}" if is_taken else ""
@@ -66,10 +69,16 @@ def name_runs(records: Sequence[RunRecord], axes: Sequence[str]) -> dict[str, Ru
     return {record.id: names[record.id] for record in records}
 
 
-def _part(key: str, value: Any, parts: int) -> str:
+def _part(key: str, value: Any, parts: int, sets: Collection[str]) -> str:
     if key in _BARE or (parts > _SHORT_NAME and key in _POLICIES):
         return spell(value)
-    return f"{key.partition('.')[2] if key.startswith(_BARE) else key}={spell(value)}"
+    is_short = key.startswith(_BARE) or key == "data.without" or (key == "data.features" and _is_named(value, sets))
+    return f"{key.partition('.')[2] if is_short else key}={spell(value)}"
+
+
+def _is_named(features: Any, sets: Collection[str]) -> bool:
+    """Whether `data.features` is made of named sets alone."""
+    return bool(sets) and (features == "all" or all(rule.removeprefix("-") in {"all", *sets} for rule in features))
 
 
 def choose_baseline(wanted: str | None, names: Sequence[RunName]) -> str:

@@ -1,40 +1,39 @@
-"""What to use on each swept axis: the winner's value, against the runs that differ from the winner in that alone."""
+"""What to use on each swept axis: its best value, or a cheaper one that is as good."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import get_args
 
-from harness.comparison.contest import Contest
-from harness.records.study import AskedCell
-from harness.records.summary import Outcome, Recommendation
-from harness.review.effects import cells_by_value
-from harness.review.naming import spell
+from harness.comparison.evaluator import Evaluator
+from harness.records.base import Outcome
+from harness.records.settings import Effect, Recommendation
+from harness.review.effects import Choice
+from harness.review.grid import WITHOUT, Grid
 
 
 def recommend(
-    contest: Contest, winner: str, requests: Sequence[AskedCell], axes: Sequence[str]
+    evaluator: Evaluator, grid: Grid, choices: Mapping[str, Choice], effects: Sequence[Effect]
 ) -> tuple[Recommendation, ...]:
     recommendations = []
-    for axis in (axis for axis in axes if axis != "seed"):
-        cells = cells_by_value(contest.evaluator, requests, axis, axes)
-        own = {value: [context for context in cells[value] if cells[value][context] == winner] for value in cells}
-        contexts = [context for each in own.values() for context in each]
-        others: dict[Outcome, list[str]] = defaultdict(list)
-        for value in (value for value in cells if not own[value]):
-            if neighbours := [cells[value][context] for context in contexts if context in cells[value]]:
-                others[contest.outcome_against_winner(neighbours[0])].append(value)
-        values = [value for value in cells if own[value]]
-        used = contest.evaluator.seeds[winner][0].record.settings.get(axis)
-        if values:
-            recommendations.append(
-                Recommendation(
-                    axis=axis,
-                    value=None if len(values) == len(cells) > 1 and used is None else _explicit(values, used),
-                    **{outcome: tuple(names) for outcome, names in others.items()},
-                )
+    for axis, (best, within, applies) in choices.items():
+        own = [effect for effect in effects if effect.axis == axis]
+        by_outcome = {outcome: [each for each in own if each.outcome == outcome] for outcome in get_args(Outcome)}
+        used = [evaluator.seeds[name][0].record.settings.get(axis) for name in grid.having({axis: best, **within})]
+        is_moot = any(each.matched for each in own) and not any(each.pairs for each in own) and not any(used)
+        recommendations.append(
+            Recommendation(
+                axis=axis,
+                value=None if is_moot else _to_use(axis, by_outcome) or best,
+                best=best,
+                at=dict(within),
+                applies=applies or is_moot or not any(each.pairs for each in own),
+                **{outcome: tuple(each.value for each in found) for outcome, found in by_outcome.items()},
             )
+        )
     return tuple(recommendations)
 
 
-def _explicit(values: Sequence[str], used: object) -> str:
-    """`auto` and the value that it stands for name one run."""
-    return spell(used) if spell(used) in values else values[0]
+def _to_use(axis: str, by_outcome: Mapping[Outcome, list[Effect]]) -> str | None:
+    if by_outcome["better"]:
+        return max(by_outcome["better"], key=lambda each: each.difference or 0).value
+    cheaper = [each for each in by_outcome["equivalent"] if (each.time_ratio or 1) < 1 and axis != WITHOUT]
+    return min(cheaper, key=lambda each: each.time_ratio or 1).value if cheaper else None

@@ -14,10 +14,11 @@ from harness.config import AXES
 from harness.metrics.definitions import calibration_error
 from harness.metrics.metric import Metric
 from harness.metrics.paired import wins_ties_losses
+from harness.objectives.census import share_below
 from harness.objectives.pointwise import Logistic
-from harness.records.base import Number
+from harness.records.base import Comparison, Number
 from harness.records.run import RunName, RunRecord
-from harness.records.summary import AgainstBaseline, Comparison, RunSummary, View, view_key
+from harness.records.summary import AgainstBaseline, RunSummary, View, view_key
 
 _MAX_FEATURES = 20
 _CURVE_POINTS = 40
@@ -59,6 +60,9 @@ def measure_runs(contest: Contest, described: Sequence[RunSummary]) -> tuple[Run
             metrics=metrics,
             leaks=tuple(evaluator.leaky_features(name)),
             validation=contest.selection_scores[place] if run.valid is not None else None,
+            gradient_below_cutoff=share_below(run.trace.gradient_by_rank, evaluator.metric.depth)
+            if run.trace
+            else None,
             seed_spread=seeds.std(ddof=1) if len(seeds) > 1 else None,
             missing_queries=tuple(evaluator.collection.query_ids[evaluator.tested & (run.ranking.sizes == 0)]),
             against_baseline=against_baseline(contest, name) if name != contest.baseline else None,
@@ -82,12 +86,11 @@ def against_baseline(contest: Contest, name: str) -> AgainstBaseline:
 
 
 def mean_curves(runs: Sequence[RankedRun]) -> pd.DataFrame | None:
-    """Each trained run's validation curves: the mean over folds, for the rounds that all of them reached."""
+    """Each trained run's validation curves, thinned."""
     curves = []
     for run in runs:
         if run.trace:
-            by_round = run.trace.curves.groupby("round")
-            curve = by_round[["metric", "loss"]].mean()[by_round.size() == len(run.record.rounds)].reset_index()
+            curve = run.mean_curve
             kept = np.unique(np.linspace(0, len(curve) - 1, _CURVE_POINTS).round().astype(int))
             curves.append(curve.iloc[kept].assign(run=run.name)[["run", "round", "metric", "loss"]])
     return pd.concat(curves) if curves else None

@@ -16,6 +16,7 @@ from harness.data.ranking_data import RankingData
 from harness.data.splits import split_queries
 from harness.estimation.judging import choose_to_judge
 from harness.metrics.metric import Metric
+from harness.objectives.loss import Loss
 from harness.records.run import ScoredRun, library_versions
 from harness.records.study import History
 from harness.records.summary import (
@@ -32,9 +33,12 @@ from harness.records.summary import (
 from harness.review import breakdown
 from harness.review.checks import check_measurable, check_settings
 from harness.review.decision import cautions, decide
-from harness.review.effects import axis_effects
+from harness.review.effects import axis_effects, choose_values, values_of_the_winner
 from harness.review.facts import count_queries, describe_data
+from harness.review.fidelity import loss_fidelity
+from harness.review.grid import Grid
 from harness.review.headline import headline
+from harness.review.interactions import find_interactions, two_axes
 from harness.review.naming import check_contributors, choose_baseline, name_runs, not_applicable, swept_axes
 from harness.review.recommendations import recommend
 from harness.review.runs import average_seeds, describe_run, mean_curves, measure_runs
@@ -42,7 +46,7 @@ from harness.review.side_by_side import examples
 from harness.review.verdict import reach_verdict
 
 _WORST_QUERIES = 5
-_RUNNERS_UP = 5
+_RUNNERS_UP, _CONTENDERS = 5, 20
 
 
 def review(
@@ -51,8 +55,12 @@ def review(
     config: Config,
     judgments: Judgments | None = None,
     history: History | None = None,
+    own_losses: Mapping[str, type[Loss]] | None = None,
 ) -> Summary:
-    """`judgments` are those added since the data was read. Failed runs are listed, and the rest compared."""
+    """`judgments` are those added since the data was read. Failed runs are listed, and the rest compared.
+
+    `own_losses` are the user's that the runs name as their target, already imported.
+    """
     check_settings(config)
     judgments, history = Judgments() if judgments is None else judgments, history or History()
     records, axes = [run.record for run in runs], swept_axes(history.requests)
@@ -80,7 +88,9 @@ def review(
         before_judgments=history.before_judgments,
     )
     findings = {code: audit(contest) for code, audit in AUDITS.items()} if contest else {}
-    summary = _with_findings(summary, contest, findings, history) if contest else summary
+    if contest:
+        summary = _with_settings(_with_findings(summary, contest, findings, history), contest, history)
+        summary = replace(summary, fidelity=loss_fidelity(contest, own_losses or {}))
     return replace(summary, decision=decide(summary), cautions=cautions(summary, findings), headline=headline(summary))
 
 
@@ -103,7 +113,6 @@ def _with_findings(summary: Summary, contest: Contest, findings: Mapping[str, Fi
     evaluator, winner = contest.evaluator, contest.winner
     voided = any(finding.voids_verdict for finding in findings.values())
     verdict = reach_verdict(contest, voided, history.before_judgments)
-    stands = bool(verdict and not verdict.is_withheld)
     runs = measure_runs(contest, summary.runs)
     by_query = breakdown.by_query(contest, winner) if winner else None
     worst = [] if by_query is None else by_query[by_query["difference"] < 0].head(_WORST_QUERIES).to_dict("records")
@@ -114,7 +123,6 @@ def _with_findings(summary: Summary, contest: Contest, findings: Mapping[str, Fi
         depth=evaluator.depth,
         queries=evaluator.measured().queries,
         verdict=verdict,
-        recommendations=recommend(contest, winner, history.requests, summary.swept) if winner and stands else (),
         flags=_flags(evaluator, findings),
         runs=runs,
         baseline=contest.representative(contest.baseline).name,
@@ -122,7 +130,6 @@ def _with_findings(summary: Summary, contest: Contest, findings: Mapping[str, Fi
             code: AuditResult(status=found.status, message=found.message, evidence=found.evidence or {})
             for code, found in findings.items()
         },
-        effects=axis_effects(evaluator, history.requests, summary.swept),
         segments=breakdown.segments(contest, winner) if winner else (),
         worst_queries=tuple(QueryDifference(**row) for row in worst),
         query_counts=count_queries(evaluator),
@@ -135,6 +142,23 @@ def _with_findings(summary: Summary, contest: Contest, findings: Mapping[str, Fi
             to_judge=listed,
             examples=examples(contest, winner, by_query) if winner else (),
         ),
+    )
+
+
+def _with_settings(summary: Summary, contest: Contest, history: History) -> Summary:
+    evaluator, grid = contest.evaluator, Grid(contest.evaluator, history.requests, summary.swept)
+    if not (grid.axes and grid.cells):
+        return summary
+    start = values_of_the_winner(contest, grid)
+    interactions = find_interactions(evaluator, grid, start)
+    choices = choose_values(contest, grid, start, interactions)
+    effects, stands = axis_effects(contest, grid, choices), summary.verdict and not summary.verdict.is_withheld
+    return replace(
+        summary,
+        effects=effects,
+        interactions=interactions,
+        recommendations=recommend(evaluator, grid, choices, effects) if stands else (),
+        tables=replace(summary.tables, grid=two_axes(evaluator, grid, interactions, effects)),
     )
 
 
@@ -157,14 +181,19 @@ def _flags(evaluator: Evaluator, findings: Mapping[str, Finding]) -> tuple[Flag,
 
 
 def list_to_judge(contest: Contest) -> pd.DataFrame:
-    """What is at stake in a document is how differently the winner, and less so the runners-up, rank it."""
-    evaluator = contest.evaluator
+    """What is at stake in a document is how differently the winner, and less so the runners-up, rank it.
+
+    While the choice of the winner is open, so is how the contenders differ on the queries that choose it.
+    """
+    evaluator, queries = contest.evaluator, contest.evaluator.tested
     if contest.winner:
         leaders = contest.ranked_challengers[: _RUNNERS_UP + 1]
         others = np.mean([contest.discount_gap(name) ** 2 for name in leaders], axis=0)
         stake = np.sqrt(contest.discount_gap(contest.winner) ** 2 + others)
+        if contest.contenders:
+            gaps = [contest.choice_gap(name) ** 2 for name in contest.contenders[:_CONTENDERS]]
+            stake = np.hypot(stake, np.sqrt(np.mean(gaps, axis=0)))
+            queries = queries | (evaluator.collection.total(np.sum(gaps, axis=0)) > 0)
     else:
         stake = evaluator.discounts(evaluator.runs[0].ranking)
-    return choose_to_judge(
-        evaluator.collection, evaluator.model, stake, evaluator.tested, evaluator.depth, evaluator.config
-    )
+    return choose_to_judge(evaluator.collection, evaluator.model, stake, queries, evaluator.depth, evaluator.config)

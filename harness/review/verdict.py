@@ -61,14 +61,15 @@ def reach_verdict(contest: Contest, voided: bool, earlier: EarlierReview | None 
         indistinguishable=tuple(
             name for name in others if contest.outcome_against_winner(name) not in ("better", "worse")
         ),
+        contenders=tuple(contest.contenders),
         units=difference.units,
         opinion=opinion,
-        more_units=_more_units(difference, settings.min_effect) if (opinion or outcome) == "cannot_tell" else None,
+        more_units=more_units(difference, settings.min_effect) if (opinion or outcome) == "cannot_tell" else None,
         unjudged=sensitivity(contest, winner, earlier) if evaluator.model or evaluator.has_unjudged else None,
     )
 
 
-def _more_units(difference: Difference, min_effect: float) -> int | None:
+def more_units(difference: Difference, min_effect: float) -> int | None:
     """Enough to call a difference of the size seen, or to rule out one that matters. It is rough, so it is rounded."""
     needed = difference.units * (difference.detectable / max(abs(difference.mean), min_effect)) ** 2
     if not np.isfinite(needed):

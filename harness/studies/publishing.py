@@ -2,7 +2,7 @@
 
 import re
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -10,6 +10,8 @@ from harness.config import TrackingConfig, plain
 from harness.credentials import hide
 from harness.errors import ConfigError
 from harness.grid.helper import Helper
+from harness.objectives.loss import Loss
+from harness.records.run import RunRecord
 from harness.records.summary import SUMMARY, ShippedModel, Summary
 from harness.report.writing import render_report
 from harness.review.summarising import review
@@ -22,6 +24,7 @@ from harness.studies.snapshots import snapshot
 from harness.studies.study import Study
 from harness.tracking import calls
 from harness.tracking.location import to_store
+from harness.training.cell import own_loss
 
 _REFUSED = re.compile(r"(?i)\b40[13]\b|password|authenticat|access denied|login failed")
 
@@ -44,7 +47,8 @@ def review_study(study: Study) -> Summary:
     if not (runs := study.runs()):
         reasons = [request.skipped for request in study.record.requests if request.skipped]
         raise ConfigError(reasons[0] if reasons else f"{study.name} has no finished run yet. Run its sweep again.")
-    summary = review(snapshot(study), [run.load() for run in runs], study.config, stored_judgments(study), study.record)
+    loaded, losses = [run.load() for run in runs], _own_losses([run.record for run in runs])
+    summary = review(snapshot(study), loaded, study.config, stored_judgments(study), study.record, losses)
     relative = study.workspace.relative
     summary = summary.with_run_fields(
         "scores", {run.record.id: relative(run.scores_path) for run in runs if run.record.status == "ok"}
@@ -54,6 +58,16 @@ def review_study(study: Study) -> Summary:
             summary, model=ShippedModel(path=relative(model_folder(winner)), folds=len(winner.record.rounds))
         )
     return summary
+
+
+def _own_losses(records: Sequence[RunRecord]) -> dict[str, type[Loss]]:
+    """Those that can still be imported. The others are left out of the comparison of losses."""
+    found = {}
+    for record in (record for record in records if record.status == "ok"):
+        if (target := record.config.get("objective", {}).get("target")) and target not in found:
+            with suppress(ConfigError):
+                found[target] = own_loss(target)[0]
+    return found
 
 
 def publish(

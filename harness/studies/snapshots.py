@@ -6,6 +6,7 @@ from contextlib import suppress
 
 import pandas as pd
 
+from harness.config import DataConfig, parse
 from harness.data.loading import load_cached
 from harness.data.ranking_data import RankingData
 from harness.data.runs import read_runs
@@ -39,6 +40,7 @@ def _readings(study: Study) -> Iterator[RankingData]:
         yield read_runs(str(config.path), imported, config)[0]
         return
     # The columns that are read depend on the `data.features` of one command's cells, which may be any of these.
-    rules = [frozenset(run.record.config["data"]["features"] or ()) for run in runs if run.record.kind == "trained"]
+    trained = [parse(DataConfig, run.record.config["data"]) for run in runs if run.record.kind == "trained"]
+    rules = [frozenset(each.feature_rules(ablated=False)) for each in trained]
     for chosen in dict.fromkeys([frozenset[str]().union(*rules), *rules, frozenset[str]()]):
         yield load_cached(config, study.workspace.snapshots, chosen)

@@ -1,6 +1,5 @@
 """The sweep's owner: validate the grid, reuse what is finished, run the rest, store each result."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -34,6 +33,7 @@ class Batch:
     labels: Sequence[str]  # how the user asked for each
     executor: Executor
     frame: pd.DataFrame | None = None  # the data, if it is not at `data.path`
+    is_whole: bool = True  # else more of the sweep may follow, as under a tuner
 
 
 class Observer:
@@ -54,7 +54,7 @@ def prepare(workspace: Workspace, batch: Batch, observer: Observer) -> tuple[Ran
     check_settings(first)
     for config in batch.configs[1:]:
         check_shared(first, config)
-    rules = [rule for config in batch.configs for rule in config.data.features or ()]
+    rules = [rule for config in batch.configs for rule in config.data.feature_rules(ablated=False)]
     data = load_cached(first.data, workspace.snapshots, rules, observer.reading, batch.frame)
     observer.read(data, first)
     check_data(data, first)
@@ -71,14 +71,14 @@ def prepare(workspace: Workspace, batch: Batch, observer: Observer) -> tuple[Ran
 def run_batch(
     invocation: Invocation, batch: Batch, observer: Observer, meanwhile: Callable[[], object] | None = None
 ) -> list[float]:
-    """Each cell's validation metric; NaN where it was skipped or failed.
+    """Each cell's validation metric; 0, the worst, where it was skipped or failed, since a tuner takes no NaN.
 
-    `meanwhile` is called once training is under way. With it, the batch is taken to be the whole sweep.
+    `meanwhile` is called once training is under way.
     """
     workspace, config = invocation.workspace, batch.configs[0]
     data, grid = prepare(workspace, batch, observer)
     jobs = [Job(cell.config, new_record(cell, data)) for cell in sorted(grid.cells, key=running_order)]
-    if meanwhile and not jobs:
+    if batch.is_whole and not jobs:
         raise ConfigError(str(grid.requests[0].skipped))
     (workspace.sweeps / invocation.name).mkdir(parents=True, exist_ok=True)
     with FileLock(workspace.sweeps / invocation.name / ".study"):
@@ -93,7 +93,7 @@ def run_batch(
         baselines = plan_baselines(config, data, used - set(data.schema.distrusted(config.data.trusted)))
         records = [*(record for record, _ in baselines), *finished, *(job.record for job in jobs)]
         names = name_runs(list({r.id: r for r in records}.values()), swept_axes([*earlier, *grid.requests]))
-        if meanwhile:
+        if batch.is_whole:
             choose_baseline(config.baseline, list(names.values()))
             check_contributors(config.judge.contributors, names)
         study = enrol(invocation, config, key, data, grid.requests)
@@ -113,8 +113,8 @@ def run_batch(
         for output in outputs:
             output.save(study.run_folder(output.record.id), data)
             observer.finished(names[output.record.id].run, output.record)
-    runs = [study.run(request.run) for request in grid.requests]
-    return [math.nan if not run or run.record.validation is None else run.record.validation for run in runs]
+    runs = [study.run(request.run) for request in grid.asked]
+    return [(run and run.record.validation) or 0.0 for run in runs]
 
 
 def _is_done(study: Study, run_id: str) -> bool:

@@ -5,7 +5,8 @@ import re
 from dataclasses import dataclass, field
 
 from harness.config import plain
-from harness.records.summary import Comparison, RunSummary, Summary
+from harness.records.base import Comparison
+from harness.records.summary import RunSummary, Summary
 from harness.report.wording import figure_name
 from harness.tracking.description import DECIDING, describe_run, describe_sweep
 from harness.tracking.links import Links

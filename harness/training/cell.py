@@ -8,6 +8,7 @@ import numpy as np
 
 from harness.arrays import Array
 from harness.config import Config, UnjudgedConfig, flatten, parse
+from harness.data.columns import select_features
 from harness.data.incumbent import incumbent_ranks
 from harness.data.ranking_data import RankingData
 from harness.errors import ConfigError, DataError, UnsupportedError
@@ -39,9 +40,13 @@ class Cell:
 
 
 def resolve(config: Config, data: RankingData) -> Cell:
-    kind, own_code = _own_loss(config.objective.target) if config.objective.target else (None, None)
+    kind, own_code = own_loss(config.objective.target) if config.objective.target else (None, None)
     objective = _with_usual_policy(Objective.of(config, kind), config, data)
-    features = Features.choose(data, config.data.features)
+    if config.data.without:
+        select_features(data.schema, replace(config.data, features=None).feature_rules(), "data.without")
+    features = Features.choose(data, config.data.feature_rules())
+    if not features.names and config.data.without:
+        raise UnsupportedError(f"Without {config.data.without}, no feature is left.")
     if not features.names:
         raise DataError("There are no features to train on. `python -m harness check` shows each column's role.")
     if config.data.candidates.depth:
@@ -67,6 +72,7 @@ def resolve(config: Config, data: RankingData) -> Cell:
     settings = {key: list(value) if isinstance(value, tuple) else value for key, value in settings.items()}
     # The same list in ranker.params means another model when data.features has another order.
     model = settings | {"data.features": features.names}, params
+    settings |= {"data.without": config.data.without} if config.data.without else {}
     identity = digest(study_key(config, data), model, config.objective.target, own_code)
     return Cell(identity, config, objective, plan, params, features.names, settings, debias)
 
@@ -91,7 +97,7 @@ def _with_usual_policy(objective: Objective, config: Config, data: RankingData) 
     return replace(objective, unjudged=resolve_unjudged(parse(UnjudgedConfig, vars(config.unjudged) | {"name": name})))
 
 
-def _own_loss(target: str) -> tuple[type[Loss], dict[str, str]]:
+def own_loss(target: str) -> tuple[type[Loss], dict[str, str]]:
     if target.startswith("__main__"):
         raise ConfigError(f"Workers cannot import {target} from a script or a notebook. Put the loss in a module.")
     try:

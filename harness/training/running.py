@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numba.core.event import install_timer
 from threadpoolctl import threadpool_limits
 
 from harness.config import Config, parse, plain
@@ -16,6 +17,7 @@ from harness.errors import ConfigError, HarnessError
 from harness.metrics.metric import average
 from harness.objectives.census import Census
 from harness.rankers.scorer import Scorer
+from harness.rankers.shared import seconds_building
 from harness.records.run import RunRecord, ScoredRun, Trace
 from harness.training.cell import Cell, resolve
 from harness.training.debiasing import with_click_labels
@@ -38,19 +40,20 @@ def failure(record: RunRecord, error: str, details: str | None = None) -> Scored
 
 
 def run_cell(config: Config, record: RunRecord, data: RankingData, threads: int) -> ScoredRun:
-    started = time.perf_counter()
+    started, spent, compiled = time.perf_counter(), time.process_time() - seconds_building(), list[float]()
     try:
         _check_versions(record)
         cell = resolve(config, data)
         if cell.id != record.id:
             raise ConfigError(f"This worker has other code for the loss {config.objective.name} than the sweep has.")
-        with threadpool_limits(threads):
+        with threadpool_limits(threads), install_timer("numba:compiler_lock", compiled.append):
             output = _train_safely(cell, record, data, threads)
     except Exception as error:
         message = (str(error).strip().splitlines() or [""])[0]
         kind = "" if isinstance(error, HarnessError) else f"{type(error).__name__}: "
         output = failure(record, kind + message, traceback.format_exc())
-    return replace(output, record=replace(output.record, seconds=time.perf_counter() - started))
+    own = max(time.process_time() - seconds_building() - spent - sum(compiled), 0.0)
+    return replace(output, record=replace(output.record, seconds=time.perf_counter() - started, own_seconds=own))
 
 
 def train_final(record: RunRecord, data: RankingData, threads: int) -> Scorer:
@@ -91,6 +94,7 @@ def _train(cell: Cell, record: RunRecord, data: RankingData, threads: int) -> Sc
         in_file_order = np.argsort(data.column("input_order")[arrays[rows]])
         arrays |= {name: arrays[name][in_file_order] for name in names}
     arrays |= {"gradient_shares": censuses[0].query_shares, "training_sizes": censuses[0].query_sizes}
+    arrays["gradient_by_rank"] = censuses[0].by_rank
     census: dict[str, Any] = {"pairs": censuses[0].pairs, "gradient": censuses[0].gradient}
     record = replace(
         record,

@@ -105,9 +105,9 @@ def test_ties_are_waste_above_a_fifth_of_the_gradient(share, status):
 
 @pytest.mark.parametrize(
     ("lost", "min_effect", "status"),
-    [(10, 0.45, "raised"), (3, 0.01, "clear"), (10, 0.55, "clear"), (2, 0.01, "clear"), (0, 0.01, "clear")],
+    [(10, 0.24, "raised"), (3, 0.01, "clear"), (10, 0.26, "clear"), (2, 0.01, "clear"), (0, 0.01, "clear")],
 )
-def test_stopping_on_the_loss_is_flagged_if_it_clearly_costs_half_of_what_matters(lost, min_effect, status):
+def test_stopping_on_the_loss_is_flagged_if_it_clearly_costs_what_matters(lost, min_effect, status):
     run = as_trained("new", scoring(hits(40)), trace={"at_best_loss": scoring(hits(0, lost, 40 - lost))})
     found = finding("surrogate_gap", duels(40), at_one(min_effect=min_effect), new=run)
     assert (found.status, found.evidence.along["new"].lost) == (status, pytest.approx(lost / 40))
@@ -178,20 +178,19 @@ def test_a_contributor_loses_the_relevant_documents_that_it_alone_brought():
 
 
 @pytest.mark.parametrize(
-    ("auc", "neutral", "low", "undue"),
+    ("auc", "neutral", "low", "mislabelled", "undue"),
     [
-        (0.68, 0.5, 0.01, True),
-        (0.65, 0.5, 0.01, False),  # the odds are not doubled
-        (0.9, 0.8, 0.01, True),
-        (0.88, 0.8, 0.01, False),
-        (0.9, 0.5, 0, False),  # it may be chance
-        (0.55, 0.2, 0.01, False),  # hardly a preference
-        (0.99, 0.97, 0.01, False),  # the odds are tripled, to no effect
+        (0.9, 0.5, 0.01, 0, True),
+        (0.85, 0.5, 0.01, 0, False),  # a prudent lean towards the pool
+        (0.55, 0.5, 0.01, 0.3, True),  # taught by wrong labels
+        (0.55, 0.5, 0.01, 0.05, False),  # of which there were few
+        (0.9, 0.5, 0, 0.3, False),  # it may be chance
+        (0.999, 0.99, 0.001, 0.3, False),  # too small to have an effect
     ],
 )
-def test_a_preference_is_undue_if_it_clearly_doubles_the_odds(auc, neutral, low, undue):
-    found = Preference(auc=auc, excess=auc - neutral, interval=(low, 1), top_shared_with_incumbent=None)
-    assert found.is_undue() == undue
+def test_a_preference_is_undue_if_it_is_extreme_or_wrong_labels_taught_it(auc, neutral, low, mislabelled, undue):
+    figures = {"auc": auc, "excess": auc - neutral, "interval": (low, 1), "mislabelled": mislabelled}
+    assert Preference(**figures, top_shared_with_incumbent=None).is_undue() == undue
 
 
 def test_a_run_that_puts_whatever_was_judged_first_imitates_the_pool_unless_it_made_it():
@@ -201,9 +200,7 @@ def test_a_run_that_puts_whatever_was_judged_first_imitates_the_pool_unless_it_m
     found = finding("imitation", frame, **runs)
     assert (found.configurations, set(found.evidence)) == (["mimic"], {"honest", "mimic"})
     assert (found.evidence["mimic"].auc, found.evidence["mimic"].top_shared_with_incumbent) == (1, 1)
-    is_irrelevant = frame["label"].eq(0)
-    rows = frame.assign(irrelevant=is_irrelevant, score=honest)[is_irrelevant | frame["label"].isna()]
-    aucs = [roc_auc_score(q["irrelevant"], q["score"]) for _, q in rows.groupby("query") if q["irrelevant"].any()]
+    aucs = [roc_auc_score(q["label"].notna(), q["score"]) for _, q in frame.assign(score=honest).groupby("query")]
     fair = found.evidence["honest"]
     assert fair.auc == pytest.approx(np.mean(aucs)) and abs(fair.excess) < 0.1 and fair.top_shared_with_incumbent < 1
     assert finding("imitation", frame, {"judge": {"contributors": ["mimic"]}}, **runs).status == "clear"

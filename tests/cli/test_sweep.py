@@ -75,7 +75,8 @@ def test_every_number_can_be_recomputed_from_the_stored_scores(inside):
     assert verdict["difference"] == pytest.approx(means[verdict["winner"]] - means["incumbent"])
     (ties,) = (row for row in inside["effects"] if row["axis"] == "ties")
     gains = [means[name] - means[name.replace("soft", "skip")] for name in means if "soft" in name]
-    assert (ties["pairs"], ties["difference"]) == (4, pytest.approx(np.mean(gains)))
+    sign = 1 if ties["value"] == "soft" else -1
+    assert (ties["pairs"], sign * ties["difference"]) == (4, pytest.approx(np.mean(gains)))
 
 
 def test_a_record_says_how_it_was_made(inside):

@@ -116,7 +116,7 @@ def test_each_axis_gets_the_winners_value_and_how_the_others_fare():
         ("ties", None, ()),
         ("data.features", "a+b", ("c",)),
     ]
-    assert "| `data.features` | `a+b` | Worse: `c`. |" in markdown(summary)
+    assert "| `data.features` | `a+b` | Worse: `c` (-0." in markdown(summary)
 
 
 def test_a_segment_that_the_winner_harms_is_a_caution():

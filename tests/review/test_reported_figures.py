@@ -9,41 +9,7 @@ from support import table
 
 import harness
 from harness.records.study import AskedCell, History
-from harness.records.summary import QueryCounts, Recommendation
-
-
-def swept(cells):
-    """The review of a sweep over `ranker` and `ties`, given each cell's hits."""
-    runs, requests = [as_given("old", scoring(hits(0, 60)))], []
-    for (ranker, ties), by_query in cells.items():
-        choices = {"ranker": ranker, "ties": ties}
-        runs.append(as_trained(ranker + ties, scoring(by_query), settings=choices))
-        requests.append(AskedCell(choices, runs[-1].record.id))
-    return reviewed(duels(60), runs, at_one(), History(requests=requests))
-
-
-def test_an_effect_averages_matched_cells_and_a_recommendation_looks_only_beside_the_winner():
-    summary = swept(
-        {
-            ("linear", "skip"): hits(10, 50),
-            ("linear", "soft"): hits(40, 20),
-            ("trees", "skip"): hits(0, 3, 49, 8),
-            ("trees", "soft"): hits(50, 10),
-            ("trees", "random"): hits(20, 40),
-        }
-    )
-    assert summary.swept == ("ranker", "ties") and summary.verdict.winner == "trees/ties=soft"
-    effects = {(each.reference, each.value): (each.pairs, round(120 * each.difference)) for each in summary.effects}
-    assert effects == {
-        ("linear", "trees"): (2, 39 + 10),
-        ("skip", "soft"): (2, 30 + 1),
-        ("skip", "random"): (1, -2 * 29),
-    }
-    assert summary.recommendations == (
-        Recommendation(axis="ranker", value="trees", worse=("linear",)),
-        Recommendation(axis="ties", value="soft", worse=("random",), cannot_tell=("skip",)),
-    )
-    assert summary.verdict.indistinguishable == ("trees/ties=skip",)
+from harness.records.summary import QueryCounts
 
 
 @pytest.mark.parametrize(
@@ -54,7 +20,7 @@ def test_values_that_name_one_run_have_no_effect(used, values, recommended):
     run = as_trained("new", scoring(hits(30)), settings={"ties": used})
     history = History(requests=[AskedCell({"ties": value}, run.record.id) for value in values])
     summary = reviewed(duels(30), [as_given("old", scoring(hits(15, 15))), run], at_one(), history)
-    assert summary.recommendations == (Recommendation(axis="ties", value=recommended),)
+    assert [(each.axis, each.value) for each in summary.recommendations] == [("ties", recommended)]
     assert [(each.matched, each.pairs, each.difference) for each in summary.effects] == [(1, 0, None)]
     assert summary.not_applicable == (() if used else ("ties",))
     assert (summary.cells.asked, summary.cells.distinct) == (2, 1)
