@@ -1,13 +1,16 @@
 """How often flags are raised, on controls for and against.
 
-python benchmarks/flags.py [simulated] [imitation] [surrogate_gap]
+python benchmarks/flags.py [simulated] [imitation] [surrogate_gap] [memorised]
 """
 
 from dataclasses import replace
 from functools import cache
+from tempfile import TemporaryDirectory
 
+import lightgbm
 import numpy as np
 import pandas as pd
+import xgboost
 from common import run_parts, show
 from scenarios import (
     DEPTHS,
@@ -179,5 +182,37 @@ def surrogate_gap():
     show_rates("surrogate_gap", in_parallel(gap_on_a_sample, [(number,) for number in range(320)]))
 
 
+def memorised_on_a_set(number):
+    """A model is trained on one half of the queries, and audited on each half."""
+    name, rounds = ("mq2008", "yahoo-sample", "msrd", "clueweb09")[number % 4], (30, 100, 300)[number % 3]
+    data, library = real_set(name), ("lightgbm", "xgboost")[number // 12 % 2]
+    frame, halves = (
+        data.to_frame().drop(columns="fold", errors="ignore"),
+        np.random.default_rng(number).random(len(data)),
+    )
+    is_seen = halves[data.column("unit")] < 0.5
+    rows, names = frame[is_seen], list(data.feature_names)
+    parts, sizes = (rows[names], rows["label"]), rows.groupby("query", sort=False).size().to_numpy()
+    if library == "lightgbm":
+        params = {"objective": "lambdarank", "verbosity": -1, "num_threads": 1}
+        booster = lightgbm.train(params, lightgbm.Dataset(*parts, group=sizes), rounds)
+    else:
+        booster = xgboost.train({"objective": "rank:ndcg", "nthread": 1}, xgboost.DMatrix(*parts, group=sizes), rounds)
+    with TemporaryDirectory() as folder:
+        booster.save_model(file := f"{folder}/model.json")
+        found = []
+        for case, half in (("for: its own training queries", is_seen), ("against: other queries", ~is_seen)):
+            some = harness.load(frame[half], incumbent=file)
+            contest = contest_of(some, {"incumbent": untrained(some.column("incumbent"), kind="baseline")})
+            found.append((name, case, AUDITS["memorised"](contest).status == "raised"))
+    return found
+
+
+def memorised():
+    show_rates(
+        "memorised", [each for found in in_parallel(memorised_on_a_set, [(n,) for n in range(104)]) for each in found]
+    )
+
+
 if __name__ == "__main__":
-    run_parts(simulated, imitation, surrogate_gap)
+    run_parts(simulated, imitation, surrogate_gap, memorised)

@@ -41,6 +41,7 @@ data:
     randomised: null
     propensity: null
   incumbent: null
+  baselines: []
   features: null
   feature_sets: {}
   without: null
@@ -58,7 +59,7 @@ data:
 split: {folds: null, seed: 0}
 
 # The members of a group share these keys, so that any of them sweeps with any setting. Null is the member's own default.
-ranker: {recipe: robust, rounds: auto, learning_rate: auto, leaves: auto, patience: auto, params: {}}
+ranker: {recipe: robust, rounds: auto, learning_rate: auto, leaves: auto, patience: auto, monotone: {}, params: {}}
 objective:
   name: null
   sigma: null

@@ -8,13 +8,14 @@
   python -m harness report NAME [judgments=FILE]            rebuild a review, with new judgments
   python -m harness predict NAME FILE [run=RUN] [out=FILE]  score rows; by default with the winner
   python -m harness export NAME [run=RUN] [out=FILE]        held-out scores, as a table or a TREC run
+  python -m harness export NAME format=solr [out=FILE]      the model, for solr or opensearch, or native
   python -m harness to_label NAME [out=FILE]                the pairs worth sending to an LLM judge
   python -m harness explain NAME QUERY                      one query: both rankings, and what moved them
   python -m harness ui [port=5000]                          MLflow's UI, on 127.0.0.1
 
 Common keys (`--cfg job` lists all):
   data.path       a file, glob or folder: LETOR, CSV, TSV, Parquet or JSON Lines; judgments or a click log
-  data.incumbent  the column, or LETOR feature number, that holds the production score
+  data.incumbent  production: the column or LETOR feature number with its score, or its model's file
   data.model_labels  a file or a column of labels from an LLM; `evaluate` and `report` take it too
   name            names reports/<name>/; the same name resumes or widens a sweep
   ranker          lightgbm, xgboost, linear

@@ -47,7 +47,8 @@ Ties = Literal["skip", "soft", "random"]
 Weighting = Literal["query", "none"]
 ScoreTies = Literal["expected", "worst", "best", "input", "docid"]
 Empty = Literal["skip", "zero", "one"]
-INPUT_KEYS = ("data.path", "data.judgments", "data.clicks", "data.model_labels")  # those that may name files
+# Those that may name files.
+INPUT_KEYS = ("data.path", "data.judgments", "data.clicks", "data.model_labels", "data.incumbent", "data.baselines")
 # The training choices: a sweep's cells may differ in these keys and those below them, and in no others.
 AXES = (
     "ranker", "objective", "ties", "unjudged", "pairs", "weighting", "gain", "debias",
@@ -94,6 +95,7 @@ class DataConfig:
     model_labels: Annotated[Names, BeforeValidator(lambda value: value or ())] = ()
     columns: Columns = field(default_factory=Columns)
     incumbent: str | None = None
+    baselines: Names = ()
     features: Names | None = None
     feature_sets: dict[str, Annotated[Names, AfterValidator(_only_kept)]] = field(default_factory=dict)
     without: Annotated[str | None, AfterValidator(lambda name: None if name == "none" else name)] = None
@@ -136,6 +138,7 @@ class RankerConfig:
     learning_rate: Positive | Literal["auto"] = "auto"
     leaves: Annotated[int, Field(ge=2, le=131_072)] | Literal["auto"] = "auto"
     patience: Count | Literal["auto"] | None = "auto"
+    monotone: dict[str, Literal["up", "down", "none"]] = field(default_factory=dict)
     params: dict[str, Any] = field(default_factory=dict)
 
 

@@ -42,7 +42,10 @@ def _compile(function: Function, options: dict[str, Any]) -> Function:
     function.__qualname__ = f"{function.__name__}_{digest(sources, switches)}"
     # A user's function may read constants from anywhere, which numba freezes, so its code is never stored.
     stored = all(version for _, version in sources)
-    return cast(Function, numba.njit(cache=stored, nogil=True, **options)(function))
+    try:
+        return cast(Function, numba.njit(cache=stored, nogil=True, **options)(function))
+    except RuntimeError:  # there is nowhere to store it, as in a read-only install without a home folder
+        return cast(Function, numba.njit(nogil=True, **options)(function))
 
 
 def _sources(function: Any, found: list[tuple[str, str]]) -> list[tuple[str, str]]:

@@ -22,7 +22,7 @@ from harness.data.leakage import find_split_leaks
 from harness.data.sources import list_files
 from harness.data.splits import split_queries
 from harness.errors import ConfigError, count
-from harness.files import write_text
+from harness.files import write_bytes, write_text
 from harness.grid.helper import Helper
 from harness.grid.keys import MODEL_LABELS, READING, REVIEWING, allow_only
 from harness.records.summary import Summary
@@ -140,11 +140,20 @@ def predict(arguments: Sequence[str]) -> int:
 
 
 def export(arguments: Sequence[str]) -> int:
-    (name,), overrides = _positional(arguments, "export NAME [run=RUN] [out=FILE]", 1)
-    allow_only(overrides, ("run", "out"), "export")
-    study = Study.open(HERE, name)
-    out, run = _output(study, overrides), shipping.find_run(study, _take(overrides, "run"))
-    _emit(with_ranks(pd.read_parquet(run.scores_path)), out, name)
+    (name,), overrides = _positional(arguments, "export NAME [format=solr|opensearch|native] [run=RUN] [out=FILE]", 1)
+    allow_only(overrides, ("format", "run", "out"), "export")
+    study, format, run = Study.open(HERE, name), _take(overrides, "format"), _take(overrides, "run")
+    out = _output(study, overrides)
+    if format is None:
+        _emit(with_ranks(pd.read_parquet(shipping.find_run(study, run).scores_path)), out, name)
+        return DONE
+    content, notes = shipping.export(study, format.lower(), run)
+    if out is None:
+        sys.stdout.write(content.decode())
+    else:
+        write_bytes(out, content)
+    for line in [f"Wrote the model to {out}"] * bool(out) + notes:
+        terminal.err.print(line)
     return DONE
 
 

@@ -79,7 +79,10 @@ def _explain(error: Exception) -> str:
         group, _, value = error.missing_cfg_file.rpartition("/")
         return f"Unknown {group} {value!r}. {suggest(value, error.options or [])}"
     if key := re.match(r"Could not override '([^']*)'", message):
-        if key[1].startswith(("ranker.params.", "data.grades.", "data.feature_sets.")) or key[1] == "experiment":
+        if (
+            key[1].startswith(("ranker.params.", "ranker.monotone.", "data.grades.", "data.feature_sets."))
+            or key[1] == "experiment"
+        ):
             return f"{key[1]} is not there until you add it: write +{key[1]}=..."
         known: Any = OmegaConf.to_container(OmegaConf.load(f"{CONF}/config.yaml"))
         close = get_close_matches(key[1], [*known, *flatten(known)], n=1)

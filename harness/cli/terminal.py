@@ -84,6 +84,8 @@ def show_review(summary: Summary) -> None:
         out.print(f"  {each.axis}={each.value or 'any'}. {wording.alternatives(summary, each)}")
     if len(summary.fidelity) > 1 and summary.recommendations:
         out.print(f"  {wording.best_guide(summary)}")
+    if summary.smaller_run:
+        out.print(f"  {wording.smaller(summary)}")
     for caution in summary.cautions:
         out.print(f"- {caution}", style="yellow")
     if summary.data.left_out:

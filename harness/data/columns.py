@@ -13,7 +13,7 @@ from harness.data.formats.streaming import Streamed
 from harness.data.formats.text import where
 from harness.data.formats.values import as_name, as_numbers, as_text, as_times, try_numbers
 from harness.data.names import is_model_label, kind_by_name
-from harness.data.ranking_data import SHOWN, Schema
+from harness.data.ranking_data import BASELINE, SHOWN, Schema
 from harness.data.spool import blocks_of, spooled
 from harness.errors import ConfigError, DataError, some, suggest
 
@@ -51,7 +51,8 @@ def find(name: str, among: Collection[str]) -> str | None:
 
 def require(name: str, among: Collection[str], key: str) -> str:
     if (column := find(name, among)) is None:
-        raise ConfigError(f"{key} names {name!r}, and the data has no such column. {suggest(name, among)}")
+        nor = ", nor is there such a file" * (key in ("data.incumbent", "data.baselines") and "." in name)
+        raise ConfigError(f"{key} names {name!r}, and the data has no such column{nor}. {suggest(name, among)}")
     return column
 
 
@@ -67,7 +68,12 @@ def could_be(name: str, roles: Iterable[str], config: DataConfig) -> bool:
 
 def is_plain_feature(name: str, config: DataConfig) -> bool:
     """Whether a column of numbers under this name can only be a feature."""
-    named = [config.incumbent_column, *config.categorical, *config.model_labels]
+    named = [
+        config.incumbent_column,
+        *(name.lstrip("+-") for name in config.baselines),
+        *config.categorical,
+        *config.model_labels,
+    ]
     has_role = could_be(name, SPELLINGS, DataConfig()) or could_be(name, vars(config.columns), config)
     is_named = any(find(each, [name]) for each in named if each)
     return not (has_role or is_named or _kind_by_name(name) or is_model_label(name))
@@ -82,6 +88,8 @@ def assign_roles(
         if given and role not in LOG_ROLES:
             key = "data.incumbent" if role == "incumbent" else f"data.columns.{role}"
             roles[role] = [require(name, names, key) for name in ([given] if isinstance(given, str) else given)]
+    if config.baselines:
+        roles["baseline"] = [require(name.lstrip("+-"), names, "data.baselines") for name in config.baselines]
     if "label" in wanted:
         _assign_judges(frame, config, roles)
     for role in (role for role in SPELLINGS if role in wanted):
@@ -123,6 +131,8 @@ def role_values(frame: pd.DataFrame, origin: pd.DataFrame, roles: dict[str, list
     for role, (name, *_) in roles.items():
         if role in ("incumbent", "weight"):
             rows[role] = as_numbers(frame[name], origin, f"column {name!r}")
+        elif role == "baseline":
+            rows = rows.assign(**{BASELINE + n: as_numbers(frame[n], origin, f"column {n!r}") for n in roles[role]})
         elif role == "time":
             rows[role] = as_times(frame[name], origin, name)
         elif role == "show":

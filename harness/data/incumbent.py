@@ -8,7 +8,7 @@ import pandas as pd
 from harness.arrays import Array, descending, places
 from harness.config import DataConfig
 from harness.data.formats.text import where
-from harness.data.ranking_data import RankingData
+from harness.data.ranking_data import BASELINE, RankingData
 from harness.errors import ConfigError, DataError, count
 
 _RANK_NAME = re.compile(
@@ -48,9 +48,11 @@ def looks_like_ranks(column: pd.Series, rows: pd.DataFrame, name: str) -> bool:
     return bool(agreement < (_CLEAR if is_named else 0 if starts_at_the_top else -_CLEAR))
 
 
-def incumbent_scores(data: RankingData) -> Array:
-    """A row that the incumbent did not score goes last."""
-    return np.nan_to_num(data.column("incumbent"), nan=-np.inf, posinf=np.inf, neginf=-np.inf)
+def incumbent_scores(data: RankingData, name: str = "incumbent") -> Array:
+    """Or those of a further baseline, by its name. A row that it did not score goes last."""
+    return np.nan_to_num(
+        data.column(name if name == "incumbent" else BASELINE + name), nan=-np.inf, posinf=np.inf, neginf=-np.inf
+    )
 
 
 def incumbent_ranks(data: RankingData, needed_by: str) -> Array:

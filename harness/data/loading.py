@@ -9,13 +9,14 @@ import pandas as pd
 from harness.config import Columns, DataConfig, Depth, Simulator, plain
 from harness.data import simulator
 from harness.data.assemble import assemble, hide_outside_pool
+from harness.data.baselines import ModelReader, for_reading, with_baselines
 from harness.data.click_log import check_no_log_keys, is_click_name
 from harness.data.columns import LOG_ROLES, require, select_features
 from harness.data.formats.letor import sizes_file
 from harness.data.hashing import pair_keys
 from harness.data.ranking_data import RankingData
 from harness.data.reading import Sheet, Votes, as_declared, ignore_progress, merge_votes, read_sheet, read_votes
-from harness.data.sources import beside_the_data, list_files, locate
+from harness.data.sources import beside_the_data, list_files, locate, model_files
 from harness.data.spool import spooling_in
 from harness.errors import ConfigError, DataError
 from harness.files import digest, file_digest, source_digest, write_text
@@ -23,7 +24,12 @@ from harness.files import digest, file_digest, source_digest, write_text
 OnProgress = Callable[[float], None]
 
 
-def load(config: DataConfig, frame: pd.DataFrame | None = None, on_progress: OnProgress | None = None) -> RankingData:
+def load(
+    config: DataConfig,
+    frame: pd.DataFrame | None = None,
+    on_progress: OnProgress | None = None,
+    models: ModelReader | None = None,
+) -> RankingData:
     """Read the frame, else the files at `data.path`, else make the built-in collection."""
     notes: list[str] = []
     depth, judgments, counts = config.pool.depth, None, None
@@ -33,13 +39,13 @@ def load(config: DataConfig, frame: pd.DataFrame | None = None, on_progress: OnP
         earlier, counts = counts, read_votes(config.clicks, config, []).joinable().counts
         if counts is None or earlier is not None:
             raise ConfigError("data.clicks must name the one click log: a table with a click and a position column.")
-    own = _for_features(config, has_labels=judgments is not None, has_log=counts is not None)
+    own = _for_features(for_reading(config, models), has_labels=judgments is not None, has_log=counts is not None)
     if frame is not None:
         sheet = read_sheet(frame, own, notes)
     elif config.path is not None:
         sheet = _read_files(config.path, config, own, notes, on_progress)
     else:
-        sheet = _built_in(config)
+        sheet = _built_in(for_reading(config, models))
         depth = depth or (None if config.simulator.sessions else simulator.POOL_DEPTH)
     if counts is not None:
         if sheet.counts is not None or "doc" not in sheet.rows:
@@ -49,6 +55,9 @@ def load(config: DataConfig, frame: pd.DataFrame | None = None, on_progress: OnP
         sheet = replace(sheet, rows=sheet.rows.assign(pair=pair_keys(sheet.rows)), counts=counts)
     if sheet.counts is None:
         check_no_log_keys(config)
+    sheet = with_baselines(sheet, config, models)
+    if config.incumbent in model_files(config):  # its scores cannot be ranks
+        config = replace(config, incumbent=f"+{config.incumbent}")
     data = assemble(sheet, judgments, config, notes)
     return (hide_outside_pool(data, depth) if depth else data).with_leaks()
 
@@ -87,11 +96,11 @@ def _built_in(config: DataConfig) -> Sheet:
     return simulator.with_log(sheet, config.simulator) if config.simulator.sessions else sheet
 
 
-def load_chosen(config: DataConfig, frame: pd.DataFrame | None) -> RankingData:
+def load_chosen(config: DataConfig, frame: pd.DataFrame | None, models: ModelReader) -> RankingData:
     """The data with only the features that `data.features` chooses."""
     if config.candidates.depth:
         raise ConfigError("data.candidates.depth is a choice of training, and has no meaning when loading.")
-    data = load(replace(config, features=config.feature_rules(ablated=False) or None), frame)
+    data = load(replace(config, features=config.feature_rules(ablated=False) or None), frame, models=models)
     chosen = select_features(data.schema, config.feature_rules())
     if chosen == data.feature_names:
         return data
@@ -106,6 +115,7 @@ def load_cached(
     rules: Iterable[str] = (),
     on_progress: OnProgress | None = None,
     frame: pd.DataFrame | None = None,
+    models: ModelReader | None = None,
 ) -> RankingData:
     """The data as a memory-mapped snapshot. The cache is keyed by the files' content, not their dates.
 
@@ -115,11 +125,11 @@ def load_cached(
     config = replace(config, candidates=Depth(), trusted=())
     if frame is not None:
         with spooling_in(store):
-            return RankingData.open(load(config, frame).save(store))
+            return RankingData.open(load(config, frame, models=models).save(store))
     pointer = store / "by-source" / _source_key(config)
     if not (pointer.is_file() and (store / pointer.read_text() / "schema.json").is_file()):
         with spooling_in(store):
-            folder = load(config, on_progress=on_progress).save(store)
+            folder = load(config, on_progress=on_progress, models=models).save(store)
         if pointer.name != _source_key(config):  # the file changed while it was being read
             return RankingData.open(folder)
         write_text(pointer, folder.name)
@@ -134,7 +144,7 @@ def _source_key(config: DataConfig) -> str:
         files += list_files(path) if path in config.model_labels else locate(path)
     files += filter(None, map(sizes_file, list(files)))
     contents = [(str(path), file_digest(path)) for path in files]
-    return digest(contents, plain(config), source_digest("data/**/*.py", "arrays.py"))
+    return digest(contents, plain(config), source_digest("data/**/*.py", "rankers/outside.py", "arrays.py"))
 
 
 def _for_features(config: DataConfig, has_labels: bool, has_log: bool) -> DataConfig:

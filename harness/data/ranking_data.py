@@ -21,6 +21,8 @@ from harness.machine import release_memory
 
 FORMAT = 3
 LOGGED_ORDER = "the logged order"  # the incumbent of a click log that names no other
+BASELINE = "baseline:"  # in front of the name of each further baseline's scores
+SMOOTHED = "smoothed:"  # and of a model file's scores with its inputs nudged
 MODEL = "model:"  # in front of the name of each model judge's column
 SHOWN = "show:"  # in front of the name of each column that is kept for people to read
 

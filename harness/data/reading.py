@@ -146,7 +146,7 @@ def read_votes(given: Given, config: DataConfig, notes: list[str], needs_doc: bo
     """Each line's judgment; a pair may have several."""
     source, table, log = source_of(given), None, None
     if (form := _form_of(source)) == "table":
-        log = find_log(source, replace(config, judgments=None, incumbent=None, features=None))
+        log = find_log(source, replace(config, judgments=None, incumbent=None, baselines=(), features=None))
         table, origin = (log.frame, log.origin) if log else read_frames(source, config)
         config = log.config if log else config
         named = {role: getattr(config.columns, role) for role in ("query", "doc", "time", "group", "segment")}

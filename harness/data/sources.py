@@ -1,6 +1,7 @@
 """From `data.path` to files, and to the part of a given split that each file is."""
 
 import glob
+import os
 import re
 from collections.abc import Callable, Collection
 from dataclasses import replace
@@ -27,13 +28,27 @@ def relocated(config: DataConfig, place: Callable[[str], str]) -> DataConfig:
     """The settings, with each file where `place` says that it is. Model labels may name a column instead."""
     path, judgments, clicks = (source and place(source) for source in (config.path, config.judgments, config.clicks))
     labels = tuple(place(source) if is_found(place(source)) else source for source in config.model_labels)
+    models = {
+        name: place(name) for name in (config.incumbent, *config.baselines) if name and is_model_file(place(name))
+    }
+    baselines = tuple(models.get(name, name) for name in config.baselines)
+    config = replace(config, incumbent=models.get(str(config.incumbent), config.incumbent), baselines=baselines)
     return replace(config, path=path, judgments=judgments, clicks=clicks, model_labels=labels)
+
+
+def is_model_file(source: str) -> bool:
+    """Else `data.incumbent`, or an entry of `data.baselines`, names a column."""
+    return os.path.isfile(os.path.expanduser(source))  # noqa: PTH111, PTH113
+
+
+def model_files(config: DataConfig) -> list[str]:
+    return [source for source in (config.incumbent, *config.baselines) if source and is_model_file(source)]
 
 
 def beside_the_data(config: DataConfig) -> list[str]:
     """The files, folders and globs that are read as well as `data.path`."""
     labels = [source for source in config.model_labels if source != config.path and is_found(source)]
-    return [source for source in (config.judgments, config.clicks, *labels) if source]
+    return [source for source in (config.judgments, config.clicks, *labels, *model_files(config)) if source]
 
 
 def locate(path: str, exclude: Collection[str] = ()) -> dict[Path, str | None]:

@@ -21,6 +21,7 @@ _GROUPS = ("ranker", "objective", "unjudged", "pairs")  # a member's name stands
 _LAUNCHER = ("hydra/launcher", "hydra.launcher.")
 _OPEN_ENDED = (
     "ranker.params.",
+    "ranker.monotone.",
     "data.grades.",
     "data.feature_sets.",
     "objective._target_",

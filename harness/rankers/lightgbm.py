@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import lightgbm
@@ -11,10 +11,12 @@ import numpy as np
 from harness.arrays import Array
 from harness.machine import release_memory
 from harness.objectives.objective import Objective
+from harness.rankers import lightgbm_file
 from harness.rankers.features import Features
+from harness.rankers.formula import Formula
 from harness.rankers.lightgbm_params import VOCABULARY
 from harness.rankers.passed import Setup
-from harness.rankers.protocol import FeatureRows, Problem
+from harness.rankers.protocol import FeatureRows, Inputs, Problem
 from harness.rankers.recipes import Plan, plan_trees
 from harness.rankers.shared import builtin_loss, remembered, row_weights
 
@@ -118,6 +120,22 @@ class Model:
 
     def dump(self) -> bytes:
         return self.booster.model_to_string(self.iterations).encode()
+
+    def native(self, named: Inputs, offset: float, sigmoid: bool) -> bytes:
+        return lightgbm_file.native(self.dump().decode(), named, offset, sigmoid)
+
+    def inputs(self) -> Inputs:
+        return lightgbm_file.inputs(self.booster)
+
+    def formula(self) -> Formula:
+        return lightgbm_file.formula(self.booster, self.iterations)
+
+    def on_one_thread(self) -> "Model":
+        return replace(self, threads=1)
+
+    @property
+    def trees(self) -> int:
+        return self.iterations if self.iterations > 0 else self.booster.num_trees()
 
 
 class Training:

@@ -15,8 +15,9 @@ from harness.config import RankerConfig
 from harness.errors import UnsupportedError
 from harness.objectives.objective import Objective
 from harness.rankers.features import Features
+from harness.rankers.formula import Formula, Standardised
 from harness.rankers.passed import Vocabulary
-from harness.rankers.protocol import Problem
+from harness.rankers.protocol import Inputs, Problem
 from harness.rankers.recipes import Plan, overruled
 from harness.rankers.shared import builtin_loss, remembered
 
@@ -31,6 +32,8 @@ def plan(config: RankerConfig, rows: int, features: int, from_clicks: bool) -> P
 
 
 def parameters(plan: Plan, objective: Objective, features: Features) -> dict[str, Any]:
+    if "monotone_constraints" in plan.params:
+        raise UnsupportedError("The linear ranker takes no monotone constraints; the boosters do.")
     builtin_loss(objective, "The linear ranker", (), ())
     ridge = Vocabulary("The linear ranker", "ridge").read(plan.params).get("ridge", 0.1)
     if not (isinstance(ridge, int | float) and ridge >= 0):
@@ -72,6 +75,23 @@ class Model:
 
     def dump(self) -> bytes:
         return json.dumps(vars(self)).encode()
+
+    def native(self, named: Inputs, offset: float, sigmoid: bool) -> bytes:
+        raise UnsupportedError("it is linear, and so has no booster's file. Use format=solr or format=opensearch")
+
+    def inputs(self) -> Inputs:
+        return Inputs(None, self.width, {})
+
+    def formula(self) -> Formula:
+        standardised = dict(zip(self.columns, map(Standardised, self.means, self.deviations), strict=True))
+        return Formula([], dict(zip(self.columns, self.weights, strict=False)), standardised, self.weights[-1])
+
+    def on_one_thread(self) -> "Model":
+        return self
+
+    @property
+    def trees(self) -> int:
+        return 0
 
 
 class Training:

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from harness.arrays import Array
 from harness.config import RankerConfig
 from harness.objectives.bound import Bound
 from harness.objectives.objective import Objective
 from harness.rankers.features import Features
+from harness.rankers.formula import Formula
 from harness.rankers.recipes import Plan
 
 LARGE_VALUES, _BATCH_VALUES = 30_000_000, 4_000_000
@@ -51,7 +52,18 @@ class Problem:
     threads: int
 
 
+class Inputs(NamedTuple):
+    """What a model's file says of its features."""
+
+    names: list[str] | None
+    width: int
+    categories: dict[str, list[str]]
+
+
 class Model(Protocol):
+    @property
+    def trees(self) -> int: ...
+
     def predict(self, features: Array) -> Array: ...
 
     def importance(self) -> Array:
@@ -62,6 +74,16 @@ class Model(Protocol):
 
     def dump(self) -> bytes:
         """The library's own file format."""
+
+    def native(self, named: Inputs, offset: float, sigmoid: bool) -> bytes:
+        """The same, complete in itself and fit for other ranking tools."""
+
+    def inputs(self) -> Inputs: ...
+
+    def formula(self) -> Formula:
+        """A split on a category has NaN as its threshold."""
+
+    def on_one_thread(self) -> "Model": ...
 
 
 class Training(Protocol):

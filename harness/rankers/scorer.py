@@ -42,6 +42,9 @@ class Scorer:
         return np.asarray(expit(margins)) if self.signature.meaning == "probability" else margins
 
     def score_frame(self, frame: pd.DataFrame) -> Array:
+        return self.score(self.encode(frame))
+
+    def encode(self, frame: pd.DataFrame) -> Array:
         """Features are matched by name. A category that training never saw is missing."""
         columns = _match(self.signature.features, list(frame))
         features, largest = np.empty((len(frame), len(columns)), np.float32), np.finfo(np.float32).max
@@ -61,7 +64,7 @@ class Scorer:
                     f"Column {column!r} is empty in all {len(frame):,} rows, unlike in training. Fill it, or train "
                     f"without it: data.features=[-{name}]."
                 )
-        return self.score(features)
+        return features
 
     def files(self) -> dict[str, bytes]:
         described = json.dumps({"format": FORMAT, **asdict(self.signature)}, indent=1).encode()

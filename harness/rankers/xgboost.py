@@ -14,9 +14,11 @@ from harness.arrays import Array
 from harness.errors import ConfigError, UnsupportedError
 from harness.objectives.builtin import Builtin
 from harness.objectives.objective import Objective
+from harness.rankers import xgboost_file
 from harness.rankers.features import Features
+from harness.rankers.formula import Formula
 from harness.rankers.passed import Setup
-from harness.rankers.protocol import FeatureRows, Problem
+from harness.rankers.protocol import FeatureRows, Inputs, Problem
 from harness.rankers.recipes import Plan, plan_trees
 from harness.rankers.shared import builtin_loss, remembered, row_weights
 from harness.rankers.xgboost_params import ALL_PAIRS, VOCABULARY
@@ -104,6 +106,23 @@ class Model:
 
     def dump(self) -> bytes:
         return bytes(self.booster.save_raw("json"))
+
+    def native(self, named: Inputs, offset: float, sigmoid: bool) -> bytes:
+        return xgboost_file.native(self.booster, named, offset, sigmoid)
+
+    def inputs(self) -> Inputs:
+        return xgboost_file.inputs(self.booster)
+
+    def formula(self) -> Formula:
+        return xgboost_file.formula(self.booster)
+
+    def on_one_thread(self) -> "Model":
+        (booster := self.booster.copy()).set_param({"nthread": 1})
+        return Model(booster)
+
+    @property
+    def trees(self) -> int:
+        return self.booster.num_boosted_rounds()
 
 
 class Training:

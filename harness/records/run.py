@@ -55,6 +55,7 @@ class RunRecord:
     best_metric_rounds: list[int] = field(default_factory=list)
     best_loss_rounds: list[int] = field(default_factory=list)
     census: dict[str, Any] = field(default_factory=dict)
+    cost: dict[str, float] | None = None  # of serving its model
     importance: dict[str, float] = field(default_factory=dict)
 
     @property

@@ -98,6 +98,13 @@ class Decision:
 
 
 @record
+class Cost:
+    trees: int
+    bytes: int  # of the model's file
+    milliseconds: float = field(compare=False)  # to score 1,000 documents on one thread
+
+
+@record
 class RunSummary:
     name: str
     configuration: str  # the name without the seed
@@ -114,6 +121,7 @@ class RunSummary:
     importance: dict[str, float]
     stopping_metric: str | None
     metrics: dict[str, Number] = field(default_factory=dict)
+    cost: Cost | None = None
     leaks: tuple[str, ...] = ()  # its features that know the label
     validation: Number = None
     seed_spread: Number = None
@@ -274,6 +282,7 @@ class Summary:
     to_judge: ToJudge | None = None
     configurations: dict[str, dict[str, Number]] = field(default_factory=dict)  # metrics, with seeds averaged
     only_positives: bool = False
+    smaller_run: str | None = None  # one that is as good as the winner, at half of its size or less
     model: ShippedModel | None = None
     mlflow_run_id: str | None = None
     tables: Annotated[Tables, Field(exclude=True)] = field(default_factory=Tables, compare=False, repr=False)

@@ -192,6 +192,13 @@ def best_guide(summary: Summary) -> str:
     return " ".join([*found, f"{quoted(last.loss)} manages {last.agreement:.0%}{': ' * bool(why)}{why}."])
 
 
+def smaller(summary: Summary) -> str:
+    run, winner = next(run for run in summary.runs if run.name == summary.smaller_run), summary.winner
+    assert run.cost and winner and winner.cost
+    share = max(run.cost.bytes / winner.cost.bytes, 0.01)
+    return f"{quoted(run.name)} is as good as {quoted(winner.name)}, at {share:.0%} of its size."
+
+
 def left_out(columns: dict[str, str], with_reasons: bool = True) -> str:
     names = (quoted(name) + f" ({kind})" * with_reasons for name, kind in columns.items())
     how = " To use one, name it: `data.features=['*',NAME]`." * with_reasons

@@ -72,7 +72,13 @@ def _fault(summary: Summary, verdict: Verdict) -> str:
     if features := list(dict.fromkeys(feature for run in concerned for feature in run.leaks)):
         who = "every challenger" if verdict.winner is None else quoted(verdict.baseline)
         return f"{who} was in effect told the label, by {some(map(quoted, features), 3)}"
+    if verdict.baseline in _memorised(summary):
+        return f"{quoted(verdict.baseline)} looks to have been trained on the test queries, so it has an unfair lead"
     return "the models were tested on queries that they had in effect been trained on"
+
+
+def _memorised(summary: Summary) -> list[str]:
+    return [name for flag in summary.flags if flag.code == "memorised" for name in flag.runs]
 
 
 def _about_the_runs(summary: Summary) -> Iterator[str]:
@@ -83,7 +89,7 @@ def _about_the_runs(summary: Summary) -> Iterator[str]:
     if not (verdict and winner):
         return
     yield from verdict.caveats
-    for run in (run for run in summary.runs if run.kind == "baseline"):
+    for run in (run for run in summary.runs if run.kind == "baseline" and run.name not in _memorised(summary)):
         if run.name == verdict.baseline == "best_feature" and not summary.data.incumbent:
             yield "`best_feature` only sorts by one feature. To compare with production, set `data.incumbent`."
         elif run.name != verdict.baseline and run.against_winner and (run.against_winner.difference or 0) > 0:

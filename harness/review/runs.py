@@ -10,7 +10,7 @@ from harness.arrays import Array
 from harness.comparison.contest import Contest
 from harness.comparison.evaluator import Evaluator
 from harness.comparison.lineup import RankedRun
-from harness.config import AXES
+from harness.config import AXES, parse
 from harness.metrics.definitions import calibration_error
 from harness.metrics.metric import Metric
 from harness.metrics.paired import wins_ties_losses
@@ -18,7 +18,7 @@ from harness.objectives.census import share_below
 from harness.objectives.pointwise import Logistic
 from harness.records.base import Comparison, Number
 from harness.records.run import RunName, RunRecord
-from harness.records.summary import AgainstBaseline, RunSummary, View, view_key
+from harness.records.summary import AgainstBaseline, Cost, RunSummary, View, view_key
 
 _MAX_FEATURES = 20
 _CURVE_POINTS = 40
@@ -41,6 +41,7 @@ def describe_run(record: RunRecord, name: RunName, swept: Sequence[str]) -> RunS
         params=record.params,
         axes={axis: record.settings.get(axis) for axis in axes},
         importance=dict(sorted(record.importance.items(), key=lambda item: -item[1])[:_MAX_FEATURES]),
+        cost=parse(Cost, record.cost) if record.cost else None,
         stopping_metric=record.config.get("eval", {}).get("metric"),
     )
 

@@ -42,6 +42,7 @@ from harness.review.interactions import find_interactions, two_axes
 from harness.review.naming import check_contributors, choose_baseline, name_runs, not_applicable, swept_axes
 from harness.review.recommendations import recommend
 from harness.review.runs import average_seeds, describe_run, mean_curves, measure_runs
+from harness.review.shipping_cost import smaller_run
 from harness.review.side_by_side import examples
 from harness.review.verdict import reach_verdict
 
@@ -134,6 +135,7 @@ def _with_findings(summary: Summary, contest: Contest, findings: Mapping[str, Fi
         worst_queries=tuple(QueryDifference(**row) for row in worst),
         query_counts=count_queries(evaluator),
         to_judge=None if listed is None else ToJudge(documents=len(listed), random=(listed["probability"] < 1).sum()),
+        smaller_run=smaller_run(contest, runs) if verdict and not verdict.is_withheld else None,
         configurations=average_seeds(runs),
         only_positives=evaluator.has_unjudged and evaluator.model is None,
         tables=Tables(

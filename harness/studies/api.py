@@ -91,10 +91,11 @@ def _keys(settings: Mapping[str, Any], data: Given | None, name: str | None, wor
             raise ConfigError(f"{key} is given both as an argument and in settings. Give it once.")
         if isinstance(value, str):
             keys[key] = value
-    if isinstance(labels := keys.get("data.model_labels"), pd.DataFrame):
+    if isinstance(keys.get("data.model_labels"), pd.DataFrame):
         raise ConfigError("data.model_labels names columns or files. Pass a DataFrame to Review.with_model_labels.")
-    if isinstance(labels, list | tuple):
-        keys["data.model_labels"] = [os.fspath(each) if isinstance(each, os.PathLike) else each for each in labels]
+    for key in ("data.model_labels", "data.baselines"):
+        if isinstance(keys.get(key), list | tuple):
+            keys[key] = [os.fspath(each) if isinstance(each, os.PathLike) else each for each in keys[key]]
     if workspace.root != Path.cwd():
         files = {key: value for key, value in keys.items() if key in INPUT_KEYS}
         whole = plain(relocated(configure(files).data, lambda path: str(Path(path).expanduser().absolute())))

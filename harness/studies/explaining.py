@@ -58,8 +58,7 @@ def explain(
             return run.rows, run.scores
         if name in models:
             return rows, models[name].score(data.take(rows, tuple(models[name].signature.features)))
-        is_incumbent = run.record.is_incumbent
-        return rows, incumbent_scores(data)[rows] if is_incumbent else feature_scores(run.record, data, rows)
+        return rows, feature_scores(run.record, data, rows) if run.record.params else incumbent_scores(data, name)[rows]
 
     rankings = {name: collection.settle_ties(collection.rank(*scores_of(name))) for name in names}
     example = side_by_side(collection, 0, rankings, summary.depth, _difference(summary, data.query_ids[number]))

@@ -23,6 +23,7 @@ from harness.report.wording import figure_name
 from harness.report.writing import html, markdown
 from harness.review.gate import failing
 from harness.review.summarising import review
+from harness.serving.exporting import Export
 from harness.studies import shipping
 from harness.studies.explaining import explain, explain_stored
 from harness.studies.judgments import add_judgments, add_labels_of_models
@@ -191,6 +192,12 @@ class Review:
         study, winner = self._origin.study(), self.verdict.winner if self.verdict else None
         scored = shipping.predict(study, as_given(rows), study.config.data, run or winner, fold)
         return scored.set_axis(rows.index) if isinstance(rows, pd.DataFrame) and len(rows) == len(scored) else scored
+
+    def export(self, format: str, run: str | None = None) -> Export:
+        """The model for `solr` or `opensearch`, or the booster's `native` file: its `content`, and `notes` to heed."""
+        if not isinstance(self._origin, Stored):
+            raise ConfigError("These runs were not trained here, so there is no model to export.")
+        return shipping.export(self._origin.study(), format, run or (self.verdict.winner if self.verdict else None))
 
 
 def _reading(config: Config, settings: dict[str, Any] | None) -> Config:

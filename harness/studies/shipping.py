@@ -14,6 +14,7 @@ from harness.rankers.scorer import Scorer
 from harness.records.run import StoredRun
 from harness.records.summary import read_summary
 from harness.review.naming import name_runs, swept_axes
+from harness.serving.exporting import Export, check_format, export_model
 from harness.serving.predicting import score_rows
 from harness.studies.snapshots import snapshot
 from harness.studies.study import Study
@@ -63,3 +64,8 @@ def ship(study: Study, run: StoredRun, fold: int | None = None) -> Path:
 def predict(study: Study, rows: Given, config: DataConfig, run: str | None, fold: int | None) -> pd.DataFrame:
     scorer = Scorer.open(ship(study, find_run(study, run), fold))
     return score_rows(scorer, snapshot(study).feature_names, rows, config)
+
+
+def export(study: Study, format: str, run: str | None) -> Export:
+    check_format(format)
+    return export_model(Scorer.open(ship(study, find_run(study, run))), snapshot(study), format, study.name)

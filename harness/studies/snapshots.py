@@ -11,6 +11,7 @@ from harness.data.loading import load_cached
 from harness.data.ranking_data import RankingData
 from harness.data.runs import read_runs
 from harness.errors import DataError, HarnessError
+from harness.rankers import outside
 from harness.studies.inputs import located_data
 from harness.studies.study import Study
 
@@ -43,4 +44,4 @@ def _readings(study: Study) -> Iterator[RankingData]:
     trained = [parse(DataConfig, run.record.config["data"]) for run in runs if run.record.kind == "trained"]
     rules = [frozenset(each.feature_rules(ablated=False)) for each in trained]
     for chosen in dict.fromkeys([frozenset[str]().union(*rules), *rules, frozenset[str]()]):
-        yield load_cached(config, study.workspace.snapshots, chosen)
+        yield load_cached(config, study.workspace.snapshots, chosen, models=outside)

@@ -13,7 +13,7 @@ from harness.errors import ConfigError
 from harness.grid.executors import DaskCluster, Executor, Job
 from harness.grid.planning import Grid, check_shared, plan_grid, running_order
 from harness.machine import release_memory
-from harness.rankers import ranker_named
+from harness.rankers import outside, ranker_named
 from harness.records.run import RunRecord
 from harness.review.checks import check_data, check_order_matters, check_settings
 from harness.review.naming import check_contributors, choose_baseline, name_runs, swept_axes
@@ -55,7 +55,7 @@ def prepare(workspace: Workspace, batch: Batch, observer: Observer) -> tuple[Ran
     for config in batch.configs[1:]:
         check_shared(first, config)
     rules = [rule for config in batch.configs for rule in config.data.feature_rules(ablated=False)]
-    data = load_cached(first.data, workspace.snapshots, rules, observer.reading, batch.frame)
+    data = load_cached(first.data, workspace.snapshots, rules, observer.reading, batch.frame, outside)
     observer.read(data, first)
     check_data(data, first)
     grid = plan_grid(batch.configs, batch.labels, data)

@@ -1,10 +1,11 @@
-"""The only importer of MLflow. The defaults below must be in place before it loads."""
+"""The only importer of MLflow."""
 
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-for _name, _value in {
+_DEFAULTS = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_MODEL_CATALOG_URI": "",  # an outside address
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",  # a dead server would be retried for minutes
@@ -13,8 +14,16 @@ for _name, _value in {
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
     "MLFLOW_DISABLE_AGENT_HINT": "true",
-}.items():
-    os.environ.setdefault(_name, _value)
+}
+
+
+def set_defaults() -> None:
+    for name, value in _DEFAULTS.items():
+        os.environ.setdefault(name, value)
+
+
+if "mlflow" not in sys.modules:  # else this may be a user's program that only loads a model, whose settings are its own
+    set_defaults()
 
 
 @contextmanager

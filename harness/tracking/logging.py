@@ -21,8 +21,8 @@ from harness.records.summary import SUMMARY, DataFacts, Summary
 from harness.tracking.description import DECIDING
 from harness.tracking.entries import LEAD, Entry, key_for, run_entry, sweep_entry
 from harness.tracking.links import Links
-from harness.tracking.model import offer_model, withdraw_model
 from harness.tracking.notes import HEADLINE, note_tags
+from harness.tracking.offering import offer_model, withdraw_model
 from harness.tracking.store import connect
 from harness.tracking.timing import Span, run_spans, sweep_span
 from harness.tracking.views import save_view

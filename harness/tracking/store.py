@@ -10,7 +10,7 @@ from mlflow.exceptions import MlflowException
 from harness.config import TrackingConfig
 from harness.errors import ConfigError
 from harness.files import PACKAGE, staged, write_bytes
-from harness.tracking import switched
+from harness.tracking import set_defaults, switched
 from harness.tracking.location import artifact_folder, sqlite_file, sqlite_uri
 from harness.tracking.moving import follow_move, rehome_default_experiment
 
@@ -19,6 +19,7 @@ EMPTY_STORE = PACKAGE / "tracking" / "__pycache__" / f"empty-mlflow-{__version__
 
 def connect(config: TrackingConfig) -> tuple[MlflowClient, str]:
     """A client and the experiment's id. `config.uri` is the whole address."""
+    set_defaults()
     uri = str(config.uri)
     if (file := sqlite_file(uri)) is not None:
         _create_once(file)

@@ -1,16 +1,23 @@
-"""The runs that need no training: the incumbent, and the best single feature."""
+"""The runs that need no training: the incumbent, other baselines, and the best single feature."""
 
 from collections.abc import Callable, Collection
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 
 from harness.arrays import Array
 from harness.config import Config
+from harness.data.baselines import baseline_name
+from harness.data.columns import find
 from harness.data.incumbent import incumbent_scores
 from harness.data.ranking_data import RankingData
+from harness.data.sources import is_model_file
 from harness.data.splits import split_queries
 from harness.files import digest
+from harness.rankers.cost import serving_cost
+from harness.rankers.outside import open_model
 from harness.records.run import RunRecord, ScoredRun
 from harness.training.identity import study_key
 from harness.training.parts import CondensedMetric, Part
@@ -24,14 +31,23 @@ def plan_baselines(
     """Each baseline's record, and how to score it. The best feature is one of those that some run has `used`."""
     used = set(used) - set(data.schema.categories)
     features, key = tuple(name for name in data.feature_names if name in used), study_key(config, data)
-    incumbent = RunRecord(digest(key, "incumbent"), "baseline", data.fingerprint, "incumbent")
     single = RunRecord(digest(key, "best_feature", features), "baseline", data.fingerprint, "best_feature")
     planned: list[tuple[RunRecord, Callable[[], ScoredRun]]] = []
-    if data.has("incumbent"):
-        planned.append((incumbent, lambda: _output(incumbent, config, data, incumbent_scores(data))))
+    sources = {"incumbent": config.data.incumbent} if data.has("incumbent") else {}
+    for name, source in (sources | {baseline_name(source): source for source in config.data.baselines}).items():
+        record = RunRecord(digest(key, name), "baseline", data.fingerprint, name)
+        planned.append((record, partial(_given, record, config, data, source)))
     if features:
         planned.append((single, lambda: _best_feature(single, config, data, features)))
     return planned
+
+
+def _given(record: RunRecord, config: Config, data: RankingData, source: str | None) -> ScoredRun:
+    if source and is_model_file(source):
+        model, inputs = open_model(Path(source).expanduser())
+        columns = [str(find(name, data.feature_names)) for name in inputs.names or data.feature_names]
+        record = replace(record, cost=serving_cost(model, data.take(slice(1000), tuple(columns))))
+    return _output(record, config, data, incumbent_scores(data, str(record.name)))
 
 
 def _best_feature(record: RunRecord, config: Config, data: RankingData, features: tuple[str, ...]) -> ScoredRun:

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from harness.arrays import Array
-from harness.config import Config, UnjudgedConfig, flatten, parse
-from harness.data.columns import select_features
+from harness.config import Config, RankerConfig, UnjudgedConfig, flatten, parse
+from harness.data.columns import require, select_features
 from harness.data.incumbent import incumbent_ranks
 from harness.data.ranking_data import RankingData
 from harness.errors import ConfigError, DataError, UnsupportedError
@@ -52,7 +52,9 @@ def resolve(config: Config, data: RankingData) -> Cell:
     if config.data.candidates.depth:
         incumbent_ranks(data, "data.candidates.depth")
     ranker = ranker_named(config.ranker.name)
-    plan = ranker.plan(config.ranker, len(data), len(features.names), data.clicks is not None)
+    plan = ranker.plan(
+        _with_constraints(config.ranker, data, features), len(data), len(features.names), data.clicks is not None
+    )
     params = ranker.parameters(plan, objective, features)
     _check_labels(objective, config, data)
     debias = None if data.clicks is None else "ips" if config.debias == "auto" else config.debias
@@ -63,6 +65,7 @@ def resolve(config: Config, data: RankingData) -> Cell:
         "ranker.recipe": config.ranker.recipe,
         **{f"ranker.{key}": getattr(plan, key) for key in ("rounds", "learning_rate", "leaves", "patience")},
         **flatten(config.ranker.params, "ranker.params."),
+        **flatten(config.ranker.monotone, "ranker.monotone."),
         "data.features": config.data.features or "all",
         "data.candidates.depth": config.data.candidates.depth or "all",
         "seed": config.seed,
@@ -75,6 +78,15 @@ def resolve(config: Config, data: RankingData) -> Cell:
     settings |= {"data.without": config.data.without} if config.data.without else {}
     identity = digest(study_key(config, data), model, config.objective.target, own_code)
     return Cell(identity, config, objective, plan, params, features.names, settings, debias)
+
+
+def _with_constraints(config: RankerConfig, data: RankingData, features: Features) -> RankerConfig:
+    """`ranker.monotone` as the boosters' own parameter, for the features that this cell has."""
+    named = {require(name, data.feature_names, "ranker.monotone"): way for name, way in config.monotone.items()}
+    signs = {name: 1 if way == "up" else -1 for name, way in named.items() if way != "none" and name in features.names}
+    if signs and "monotone_constraints" in config.params:
+        raise ConfigError("ranker.monotone and ranker.params.monotone_constraints say the same thing. Keep one.")
+    return replace(config, params=config.params | {"monotone_constraints": signs}) if signs else config
 
 
 def _unlabelled(data: RankingData) -> Array:

@@ -16,6 +16,7 @@ from harness.data.splits import split_queries
 from harness.errors import ConfigError, HarnessError
 from harness.metrics.metric import average
 from harness.objectives.census import Census
+from harness.rankers.cost import serving_cost
 from harness.rankers.scorer import Scorer
 from harness.rankers.shared import seconds_building
 from harness.records.run import RunRecord, ScoredRun, Trace
@@ -59,7 +60,9 @@ def run_cell(config: Config, record: RunRecord, data: RankingData, threads: int)
 def train_final(record: RunRecord, data: RankingData, threads: int) -> Scorer:
     """A cross-validated run's recipe on all queries, for the folds' median number of rounds."""
     config = parse(Config, record.config)  # its parameters are taken from the record, as they were used
-    cell = replace(resolve(replace(config, ranker=replace(config.ranker, params={})), data), params=record.params)
+    cell = replace(
+        resolve(replace(config, ranker=replace(config.ranker, params={}, monotone={})), data), params=record.params
+    )
     every = np.ones(len(data.query_ids), bool)
     return Fit(cell, with_click_labels(cell, data, every), every, None, threads).run(int(np.median(record.rounds)))
 
@@ -95,6 +98,7 @@ def _train(cell: Cell, record: RunRecord, data: RankingData, threads: int) -> Sc
         arrays |= {name: arrays[name][in_file_order] for name in names}
     arrays |= {"gradient_shares": censuses[0].query_shares, "training_sizes": censuses[0].query_sizes}
     arrays["gradient_by_rank"] = censuses[0].by_rank
+    typical = sorted(results, key=lambda result: result.rounds)[len(results) // 2]  # as the final model will be
     census: dict[str, Any] = {"pairs": censuses[0].pairs, "gradient": censuses[0].gradient}
     record = replace(
         record,
@@ -104,6 +108,7 @@ def _train(cell: Cell, record: RunRecord, data: RankingData, threads: int) -> Sc
         best_metric_rounds=[result.best_metric_round for result in results],
         best_loss_rounds=[result.best_loss_round for result in results],
         census=census,
+        cost=serving_cost(typical.scorer.model, data.take(arrays["rows"][:1000], cell.features)),
         importance=dict(zip(cell.features, (gains / (gains.sum() or 1)).tolist(), strict=True)),
     )
     curves = pd.concat(result.curve.assign(fold=number) for number, result in enumerate(results, start=1))
