@@ -115,20 +115,15 @@ def trained_scenario(name, feature, depth, seed):
     blind = replace(data, rows=data.rows.drop(columns="incumbent"))
     random, complete = sampled(data, depth, seed), reveal(data)
     only_incumbent = {"incumbent": runs["incumbent"]}
-    findings = {code: AUDITS[code](first) for code in ("pool_bias", "imitation", "low_coverage", "verdict_flips")}
+    findings = {code: AUDITS[code](first) for code in ("pool_bias", "low_coverage", "verdict_flips")}
     flags = {
         ("pool_bias", "ranker-made pool"): findings["pool_bias"].status == "raised",
-        ("imitation", "unjudged=negative"): "negative" in findings["imitation"].configurations,
-        ("imitation", "control: unjudged=exclude"): "exclude" in findings["imitation"].configurations,
-        ("imitation", "control: the default"): "default" in findings["imitation"].configurations,
         ("low_coverage", "control: an incumbent judged to depth 10 or more"): "incumbent"
         in findings["low_coverage"].configurations
         if depth >= 10
         else None,
         ("verdict_flips", "ranker-made pool"): findings["verdict_flips"].status == "raised",
     }
-    if feature == "hidden":  # no model can imitate what no feature shows
-        del flags["imitation", "unjudged=negative"]
     nearly = reveal(data, np.random.default_rng(seed).random(len(data)) < 0.9)
     for code, case, version, chosen in (
         ("pool_bias", "the same, with no incumbent column", blind if feature != "hidden" else None, only_incumbent),
@@ -140,10 +135,15 @@ def trained_scenario(name, feature, depth, seed):
     ):
         flags[code, case] = version and AUDITS[code](contest_of(version, chosen)).status == "raised"
     kind = name if feature != "hidden" else "incumbent with a hidden signal"
-    truths = first.evaluator.measured("true").means[1:-1]
-    regret = truths.max() - truths[list(CHALLENGERS).index(first.winner)]
+    truths = dict(zip(runs, first.evaluator.measured("true").means, strict=True))
+    best, later = max(truths[name] for name in CHALLENGERS), contest_of(data, runs, one_round(first))
+    choice = {
+        "regret": best - truths[first.winner],
+        "open": bool(first.contenders),
+        "later": best - truths[later.winner],
+    }
     return (
-        rounds.assign(set=kind, pool=f"{name} {feature}@{depth}", regret=regret),
+        rounds.assign(set=kind, pool=f"{name} {feature}@{depth}", **choice),
         flags,
         (kind, judgments_to_settle(data, runs, first)),
     )
@@ -169,7 +169,7 @@ def robust03_scenarios(seeds):
             ("pool_bias", "control: robust03 at random"): AUDITS["pool_bias"](contest_of(chance, runs)).status
             == "raised",
         }
-        results.append((rounds.assign(set="robust03", pool=str(seed), regret=np.nan), flags, ("robust03", None)))
+        results.append((rounds.assign(set="robust03", pool=str(seed)), flags, ("robust03", None)))
     return results
 
 
@@ -196,9 +196,19 @@ def report(results):
         for view in ("plain", "condensed", "estimated")
     ]
     show(["Kendall's τ on robust03: as 0", "Condensed", "Estimated"], [taus])
+    chosen = table.dropna(subset="regret").drop_duplicates("pool").astype({"open": bool})
+    rows = [
+        [
+            name,
+            c["regret"].mean(),
+            f"{c['open'].sum()} of {len(c)}",
+            (~c["open"] & (c["regret"] > 0.01)).sum(),
+            c["later"].mean(),
+        ]
+        for name, c in chosen.groupby("set")
+    ]
     show(
-        ["Set", "True NDCG@10 that the winner gives up"],
-        table.groupby("set")["regret"].mean().dropna().reset_index().values,
+        ["Set", "True NDCG@10 that the winner gives up", "Said to be open", "Over 0.01, unsaid", "After a round"], rows
     )
     flags = pd.DataFrame([flags for _, flags, _ in results]).astype(float)
     show(

@@ -1,6 +1,6 @@
 """Whole sweeps as whole processes, each in an empty folder.
 
-python benchmarks/sweeps.py [grid] [policies] [small] [later] [scale]
+python benchmarks/sweeps.py [grid] [policies] [later] [scale]
 """
 
 import json
@@ -20,16 +20,6 @@ import harness
 SCRIPTS = Path(__file__).parent.resolve() / "scripts"
 RATES, LEAVES = "0.03,0.05,0.1,0.2", "15,31,47,63"
 SAME_LENGTH = ("ranker.rounds=150", "ranker.patience=null")
-
-REVIEW = """
-import time, harness.rankers.lightgbm
-from harness.studies.publishing import review_study
-from harness.studies.study import Study
-from harness.studies.workspace import Workspace
-study, start = Study.open(Workspace(), "timed"), time.perf_counter()
-review_study(study)
-print(time.perf_counter() - start)
-"""
 
 
 @contextmanager
@@ -94,35 +84,6 @@ def policies():
     race("xgboost", "lambdarank,ranknet,mse", "0.05,0.1", "31", "ties=auto,skip", "unjudged=negative,exclude")
 
 
-def small():
-    mq2008 = f"data.path={public_data() / 'mq2008'}"
-    commands = {
-        "--help": ["--help"],
-        "The tour": ["+experiment=tour"],
-        "One run on MQ2008": [mq2008],
-        "14 runs on MQ2008": [
-            mq2008,
-            "ranker=lightgbm,xgboost",
-            "objective=mse,ranknet,lambdarank,listnet,builtin",
-            "ties=skip,soft",
-        ],
-    }
-    rows = []
-    for title, keys in commands.items():
-        with tempfile.TemporaryDirectory() as folder:
-            rows.append([title, f"{run_process(['-m', 'harness', *keys], folder).seconds:.1f}"])
-    with tempfile.TemporaryDirectory() as folder:
-        pooled = (
-            "data.incumbent=25",
-            "data.pool.depth=5",
-            "objective=blend,mse,ranknet,lambdarank,listnet",
-            "unjudged=negative,cautious",
-        )
-        rows.append(["10 runs on a pool of MQ2008", f"{sweep(Path(folder), mq2008, *pooled)[0].seconds:.1f}"])
-        rows.append(["Of that, all measuring and audits", f"{float(run_process(['-c', REVIEW], folder).output):.1f}"])
-    show(["Command", "Seconds"], rows)
-
-
 def later():
     """The commands that follow a sweep, and the cost of compiling."""
     mq2008, dl19 = public_data() / "mq2008", public_data() / "dl19"
@@ -157,4 +118,4 @@ def scale():
 
 
 if __name__ == "__main__":
-    run_parts(grid, policies, small, later, scale)
+    run_parts(grid, policies, later, scale)
