@@ -21,6 +21,7 @@ fail_on: []
 
 data:
   path: null
+  encoding: utf-8
   judgments: null
   clicks: null
   model_labels: []
@@ -51,6 +52,7 @@ data:
   negative: auto
   scale: null
   only_positives: null
+  self_matches: keep
   trusted: []
   pool: {depth: null}
   candidates: {depth: null}

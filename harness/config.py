@@ -28,6 +28,14 @@ def _lowest_and_highest(ends: tuple[float, ...]) -> tuple[float, ...]:
     return ends
 
 
+def _encoding(name: str) -> str:
+    try:
+        "".encode(name)
+    except LookupError:
+        raise ValueError("the name of a text encoding, such as cp1252, latin-1 or utf-16") from None
+    return name
+
+
 def _only_kept(rules: tuple[str, ...]) -> tuple[str, ...]:
     if not rules or any(rule.startswith("-") for rule in rules):
         raise ValueError("a list of names or globs, with no - in front")
@@ -90,6 +98,7 @@ class Simulator:
 @dataclass(frozen=True, config=STRICT)
 class DataConfig:
     path: str | None = None
+    encoding: Annotated[str, AfterValidator(_encoding)] = "utf-8"
     judgments: str | None = None
     clicks: str | None = None
     model_labels: Annotated[Names, BeforeValidator(lambda value: value or ())] = ()
@@ -105,6 +114,7 @@ class DataConfig:
     negative: Literal["auto", "unjudged", "junk"] = "auto"
     scale: Annotated[tuple[float, ...], AfterValidator(_lowest_and_highest)] | None = None
     only_positives: bool | None = None
+    self_matches: Literal["keep", "drop"] = "keep"
     trusted: Names = ()
     pool: Depth = field(default_factory=Depth)
     candidates: Depth = field(default_factory=Depth)

@@ -19,12 +19,12 @@ from harness.config import TrackingConfig, plain
 from harness.credentials import hide
 from harness.data.feature_leaks import describe_leaks
 from harness.data.leakage import find_split_leaks
-from harness.data.sources import list_files
+from harness.data.sources import run_files
 from harness.data.splits import split_queries
 from harness.errors import ConfigError, count
 from harness.files import write_bytes, write_text
 from harness.grid.helper import Helper
-from harness.grid.keys import MODEL_LABELS, READING, REVIEWING, allow_only
+from harness.grid.keys import MODEL_LABELS, READING, REVIEWING, SELF_MATCHES, allow_only
 from harness.records.summary import Summary
 from harness.report.writing import HTML, MARKDOWN
 from harness.review.checks import check_settings
@@ -93,10 +93,10 @@ def check(arguments: Sequence[str]) -> int:
 
 def evaluate(arguments: Sequence[str], helper: Helper | None = None) -> int:
     (judgments, *given), overrides = _positional(arguments, "evaluate QRELS RUN...", 2, more=True)
-    allow_only(overrides, ("name", MODEL_LABELS, *READING, *REVIEWING), "evaluate")
+    allow_only(overrides, ("name", MODEL_LABELS, SELF_MATCHES, *READING, *REVIEWING), "evaluate")
     config, display = compose_config(overrides), terminal.Display()
     config = replace(config, data=replace(config.data, path=judgments))
-    runs = name_files([file for each in given for file in list_files(each)])
+    runs = name_files([file for each in given for file in run_files(each)])
     invocation = _invocation(config.name, ["evaluate", *arguments])
     with HERE.owning(invocation.name), display.bar:
         return _conclude(
@@ -132,7 +132,7 @@ def report(arguments: Sequence[str], helper: Helper | None = None) -> int:
 
 def predict(arguments: Sequence[str]) -> int:
     (name, file), overrides = _positional(arguments, "predict NAME FILE [run=RUN] [fold=K] [out=FILE]", 2)
-    allow_only(overrides, ("run", "fold", "out", "data.columns"), "predict")
+    allow_only(overrides, ("run", "fold", "out", "data.columns", "data.encoding"), "predict")
     study, run, fold = Study.open(HERE, name), _take(overrides, "run"), _take(overrides, "fold")
     out, number = _output(study, overrides, file), None if fold is None else _whole_number(fold, "fold")
     _emit(shipping.predict(study, file, amend(study.record.config, overrides).data, run, number), out, name)

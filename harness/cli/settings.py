@@ -21,12 +21,17 @@ from harness.grid.keys import objective_config
 
 # Values that are text as typed. Hydra would read 2024_01 as a number, and refuse `(`, `=` or non-ASCII.
 _TEXT_KEY = re.compile(
-    r"\+{0,2}(name|baseline|tracking\.\w+|data\.(path|judgments|clicks|model_labels|incumbent|columns\.\w+)|hydra\.launcher\.address)"
+    r"\+{0,2}(name|baseline|eval\.metric|tracking\.\w+|data\.(path|judgments|clicks|model_labels|incumbent|columns\.\w+)|hydra\.launcher\.address)"
 )
 
 
 def as_typed(argument: str) -> str:
     key, _, value = argument.partition("=")
+    if key.lstrip("+") == "eval.metrics" and "(" in value and not re.search(r"(^|[\[,])\s*['\"]", value):
+        names = re.findall(r"(?:[^,()\[\]]|\([^)]*\))+", value.replace("'", ""))
+        return f"{key}=[{','.join(repr(name.strip()) for name in names)}]"
+    if key == "eval.metric" and "(" not in value:
+        return argument
     is_list = key.endswith((".label", ".show", ".model_labels")) and value.startswith("[")
     if not _TEXT_KEY.fullmatch(key) or value in ("", "null") or is_list or re.fullmatch(r"'.*'|\".*\"", value):
         return argument

@@ -20,7 +20,7 @@ from harness.errors import ConfigError, DataError, some, suggest
 # Usual names for each role. An earlier group wins; two names from one group are ambiguous.
 SPELLINGS = {
     "query": ["qid queryid topicid searchid srchid", "query topic", "querytext keywords searchterm"],
-    "doc": ["docid documentid docno doc document", "itemid productid passageid corpusid", "item sku pid"],
+    "doc": ["docno", "docid documentid doc document", "itemid productid passageid corpusid", "item sku pid"],
     "label": ["label grade relevance rel judgment judgement relevancelabel", "finalrating", "rating"],
     "fold": ["fold", "split"],
     "incumbent": ["incumbent"],

@@ -9,7 +9,7 @@ import pandas as pd
 
 from harness.config import Columns, DataConfig
 from harness.data.columns import assign_roles, find, role_values
-from harness.data.formats.text import format_of
+from harness.data.formats.text import decoding, format_of
 from harness.data.formats.trec import read_qrels
 from harness.data.hashing import pair_keys
 from harness.data.labels import as_model_labels, no_match
@@ -40,7 +40,8 @@ def read_model_labels(sources: Iterable[Path | pd.DataFrame], rows: pd.DataFrame
     names = [judge_of_file(source) if isinstance(source, Path) else "model" for source in sources]
     for source, name in zip(sources, names, strict=True):
         shown = str(source) if isinstance(source, Path) else "The DataFrame"
-        table = model_labels_in(_read(source, name if names.count(name) == 1 else shown, config))
+        with decoding(config.encoding):
+            table = model_labels_in(_read(source, name if names.count(name) == 1 else shown, config))
         if not len(table):
             raise DataError(f"{shown} has no model label filled in.")
         own = rows.assign(query=rows.get("source_query", rows["query"]))

@@ -13,12 +13,13 @@ from harness.data.baselines import ModelReader, for_reading, with_baselines
 from harness.data.click_log import check_no_log_keys, is_click_name
 from harness.data.columns import LOG_ROLES, require, select_features
 from harness.data.formats.letor import sizes_file
+from harness.data.formats.text import decoding, plain_name
 from harness.data.hashing import pair_keys
 from harness.data.ranking_data import RankingData
 from harness.data.reading import Sheet, Votes, as_declared, ignore_progress, merge_votes, read_sheet, read_votes
-from harness.data.sources import beside_the_data, list_files, locate, model_files
+from harness.data.sources import SIDE_FILES, beside_the_data, list_files, locate, model_files
 from harness.data.spool import spooling_in
-from harness.errors import ConfigError, DataError
+from harness.errors import ConfigError, DataError, some
 from harness.files import digest, file_digest, source_digest, write_text
 
 OnProgress = Callable[[float], None]
@@ -32,6 +33,8 @@ def load(
 ) -> RankingData:
     """Read the frame, else the files at `data.path`, else make the built-in collection."""
     notes: list[str] = []
+    if config.self_matches != "keep":
+        raise ConfigError("data.self_matches is for runs that you import. Remove those rows from your own data.")
     depth, judgments, counts = config.pool.depth, None, None
     if config.judgments:
         judgments, counts = _read_evidence(config.judgments, config, notes)
@@ -43,7 +46,8 @@ def load(
     if frame is not None:
         sheet = read_sheet(frame, own, notes)
     elif config.path is not None:
-        sheet = _read_files(config.path, config, own, notes, on_progress)
+        with decoding(config.encoding):
+            sheet = _read_files(config.path, config, own, notes, on_progress)
     else:
         sheet = _built_in(for_reading(config, models))
         depth = depth or (None if config.simulator.sessions else simulator.POOL_DEPTH)
@@ -80,7 +84,19 @@ def _read_files(
     )
     if any(parts.values()) and not config.columns.fold:
         sheet.rows["fold"] = sheet.rows["file"].map({str(file): part for file, part in parts.items()}).astype("str")
+    if "fold" in sheet.rows and "=" in next(iter(parts)).parent.name and sheet.rows["fold"].nunique() == 1:
+        del sheet.rows["fold"]  # one partition of a split is a table like any other
+    is_sized = sheet.form == "letor" and str(sheet.rows["query"].iloc[0]).startswith(
+        f"{plain_name(next(iter(parts)))}:"
+    )
+    if unused := [file.name for part in parts for file in _beside(part) if not (is_sized and file == sizes_file(part))]:
+        notes.append(f"Not used, though they lie beside the data: {some(unused)}. Weights and positions go in columns.")
     return replace(sheet, rows=as_declared(sheet.rows, path, config))
+
+
+def _beside(path: Path) -> list[Path]:
+    names = dict.fromkeys(name + ending for name in (path.name, plain_name(path)) for ending in SIDE_FILES)
+    return [file for file in map(path.with_name, names) if file.is_file()]
 
 
 def _built_in(config: DataConfig) -> Sheet:
@@ -142,7 +158,7 @@ def _source_key(config: DataConfig) -> str:
         files += locate(config.path, exclude=beside_the_data(config))
     for path in beside_the_data(config):
         files += list_files(path) if path in config.model_labels else locate(path)
-    files += filter(None, map(sizes_file, list(files)))
+    files += [file for path in files for file in _beside(path)]
     contents = [(str(path), file_digest(path)) for path in files]
     return digest(contents, plain(config), source_digest("data/**/*.py", "rankers/outside.py", "arrays.py"))
 

@@ -40,6 +40,7 @@ class Schema:
     left_out: dict[str, str] = field(default_factory=dict)  # numeric columns, and what their names say that they are
     scale: Scale = field(default_factory=Scale)
     leaks: tuple[FeatureLeak, ...] = ()
+    cautions: tuple[str, ...] = ()  # notes that belong on the first screen
 
     def distrusted(self, trusted: Collection[str]) -> dict[str, FeatureLeak]:
         """The features that know the label, but for those that the user vouches for."""

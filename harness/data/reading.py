@@ -27,7 +27,7 @@ from harness.data.columns import (
 from harness.data.formats.letor import read_letor
 from harness.data.formats.streaming import stream
 from harness.data.formats.table import column_names, read_batches, read_table, tidy
-from harness.data.formats.text import OnBytes, format_of, located
+from harness.data.formats.text import OnBytes, decoding, format_of, located
 from harness.data.formats.trec import read_qrels
 from harness.data.formats.values import try_numbers
 from harness.data.hashing import pair_keys
@@ -90,8 +90,9 @@ def source_of(given: Given) -> Source:
 
 def table_of(given: Given, config: DataConfig) -> pd.DataFrame:
     """An empty one for qrels and LETOR files."""
-    source = source_of(given)
-    return read_frames(source, config)[0] if _form_of(source) == "table" else pd.DataFrame()
+    with decoding(config.encoding):
+        source = source_of(given)
+        return read_frames(source, config)[0] if _form_of(source) == "table" else pd.DataFrame()
 
 
 def ignore_progress(_: int) -> None:
@@ -144,6 +145,11 @@ def merge_votes(votes: Votes, config: DataConfig, notes: list[str]) -> Votes:
 
 def read_votes(given: Given, config: DataConfig, notes: list[str], needs_doc: bool = True) -> Votes:
     """Each line's judgment; a pair may have several."""
+    with decoding(config.encoding):
+        return _votes(given, config, notes, needs_doc)
+
+
+def _votes(given: Given, config: DataConfig, notes: list[str], needs_doc: bool) -> Votes:
     source, table, log = source_of(given), None, None
     if (form := _form_of(source)) == "table":
         log = find_log(source, replace(config, judgments=None, incumbent=None, baselines=(), features=None))
@@ -163,6 +169,13 @@ def read_votes(given: Given, config: DataConfig, notes: list[str], needs_doc: bo
         )
         if not log and not {"label", JUDGES} & set(roles) and (score := find("score", list(table))):  # BEIR's qrels
             roles["label"], form = [score], "qrels"
+        if (
+            "doc" in roles
+            and (is_lone := table.drop(columns=roles["query"]).replace("", None).isna().all(axis=1)).any()
+        ):
+            unrated = table[roles["query"][0]][is_lone]
+            notes.append(f"Listed without a document or a rating, and so left out: {some(map(repr, unrated))}.")
+            table, origin = table[~is_lone].reset_index(drop=True), origin[~is_lone].reset_index(drop=True)
         rows = labelled_rows(table, origin, roles, config, notes)
         rows = rows.assign(label=np.nan) if JUDGES in roles and "label" not in rows else rows
     else:
@@ -194,7 +207,7 @@ def find_log(source: Source, config: DataConfig, on_bytes: OnBytes = ignore_prog
             yield read_frames(source, config)
             return
         for path in source:
-            for frame in read_batches(path, is_query):
+            for frame in read_batches(path, is_query, partial(_is_text, config=config)):
                 frame.columns = [find(name, names) or name for name in frame]
                 yield frame.reset_index(drop=True), located(frame[[]], path, frame.index).reset_index(drop=True)
             on_bytes(path.stat().st_size)
@@ -231,9 +244,8 @@ def read_frames(
     else:
         frames = {}
         for path in source:
-            frames[str(path)] = read_table(
-                path, partial(_could_be_query, config=config), partial(_is_text, config=config)
-            )
+            with decoding(config.encoding):
+                frames[str(path)] = read_table(path, *(partial(f, config=config) for f in (_could_be_query, _is_text)))
             on_bytes(path.stat().st_size)
     first_file, first = next(iter(frames.items()))
     for file, frame in frames.items():

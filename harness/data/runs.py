@@ -14,7 +14,7 @@ from harness.config import Columns, DataConfig
 from harness.data.assemble import number_docs, with_clicks, with_units
 from harness.data.click_log import check_no_log_keys
 from harness.data.columns import assign_roles, find, role_values
-from harness.data.formats.text import where
+from harness.data.formats.text import decoding, format_of, where
 from harness.data.formats.trec import read_run
 from harness.data.formats.values import as_numbers
 from harness.data.hashing import hash_text, pair_keys
@@ -23,11 +23,13 @@ from harness.data.judge_files import judge_files, read_model_labels
 from harness.data.labels import no_match
 from harness.data.model_labels import join_model_labels, opinion
 from harness.data.ranking_data import SHOWN, RankingData, Schema
-from harness.data.reading import Given, Votes, merge_votes, name_of, read_frames, read_votes
+from harness.data.reading import Given, Source, Votes, merge_votes, name_of, read_frames, read_votes
 from harness.data.scale import Scale, decide_scale
+from harness.data.sources import list_files
 from harness.errors import ConfigError, DataError, some, suggest
 
-# A TREC file; a table of `query`, `doc` and `score`; or, for the rows of the judgments' table, a column or the scores.
+_BY_CHANCE = 0.02  # of the queries, which may share a number with one of their documents
+# A file; a table of `query`, `doc` and `score`; or, for the rows of the judgments' table, a column or the scores.
 RunSource: TypeAlias = Path | pd.DataFrame | str | Array
 
 
@@ -35,13 +37,13 @@ def read_runs(
     judgments: Given, sources: Sequence[RunSource], config: DataConfig
 ) -> tuple[RankingData, list[tuple[Array, Array]]]:
     """The data, and each run's rows in it with their scores, in the run's own order."""
-    notes: list[str] = []
+    notes, cautions = list[str](), set[str]()
     needs_doc = any(isinstance(source, Path | pd.DataFrame) for source in sources)
     votes = read_votes(judgments, config, notes, needs_doc)
     if "doc" not in votes.rows:
         votes.rows["doc"] = number_docs(votes.rows)
     votes = votes.joinable()
-    merged, read = merge_votes(votes, config, notes), partial(_read, votes=votes, config=config)
+    merged, read = merge_votes(votes, config, notes), partial(_read, votes=votes, config=config, cautions=cautions)
     judged, files = merged.rows, judge_files(config, [] if votes.table is None else list(votes.table))
     scale = Scale()
     if votes.counts is None:
@@ -69,7 +71,7 @@ def read_runs(
         rows["junk"] = rows["junk"].eq(True)
     features = np.empty((len(rows), 0), np.float32)
     rows = with_units(_with_descriptions(rows, votes.rows, config.columns), features, False, notes)
-    data = RankingData(features, rows, Schema(notes=tuple(notes), scale=scale))
+    data = RankingData(features, rows, Schema(notes=tuple(notes), scale=scale, cautions=tuple(cautions)))
     if votes.counts is None:
         return data, found
     return with_clicks(replace(data, rows=rows.assign(pair=pair_keys(rows))), votes.counts), found
@@ -138,13 +140,16 @@ def _with_descriptions(rows: pd.DataFrame, votes: pd.DataFrame, columns: Columns
     return rows
 
 
-def _from_table(table: pd.DataFrame, config: DataConfig) -> pd.DataFrame:
-    frame, origin = read_frames(table, config)
+def _from_table(source: Source, config: DataConfig) -> pd.DataFrame:
+    """With scores, or else ranks."""
+    frame, origin = read_frames(source, config)
     query, doc = (name and find(name, list(frame)) for name in (config.columns.query, config.columns.doc))
-    roles = assign_roles(frame, DataConfig(columns=Columns(query, doc)), "A run's DataFrame", ("query", "doc"))
-    if "doc" not in roles or not (score := find("score", list(frame))):
-        raise DataError(f"A run's DataFrame needs the columns query, doc and score, and has {some(frame, 10)}.")
-    return role_values(frame, origin, roles).assign(score=as_numbers(frame[score], origin, "the score"))
+    file, (score, rank) = origin["file"].iloc[0], (find(name, list(frame)) for name in ("score", "rank"))
+    roles = assign_roles(frame, DataConfig(columns=Columns(query, doc)), file, ("query", "doc"))
+    if "doc" not in roles or not (column := score or rank):
+        raise DataError(f"As a run, {file} needs the columns query, doc and score or rank, and has {some(frame, 10)}.")
+    values = as_numbers(frame[column], origin, f"column {column!r}")
+    return role_values(frame, origin, roles).assign(score=values if score else -values)
 
 
 def _beside_the_judgments(source: str | Array, votes: Votes) -> pd.DataFrame:
@@ -169,14 +174,24 @@ def _beside_the_judgments(source: str | Array, votes: Votes) -> pd.DataFrame:
     return rows.assign(score=-scores if source == f"-{name}" else scores)
 
 
-def _read(source: RunSource, votes: Votes, config: DataConfig) -> pd.DataFrame:
+def _read(source: RunSource, votes: Votes, config: DataConfig, cautions: set[str]) -> pd.DataFrame:
     """A row without a score was not returned."""
     if isinstance(source, Path):
-        run = read_run(source)
+        with decoding(config.encoding):
+            files = list_files(str(source))
+            is_table = format_of(files[0]) not in ("trec", "letor")
+            run = _from_table(files, config) if is_table else read_run(source)
     elif isinstance(source, pd.DataFrame):
         run = _from_table(source, config)
     else:  # a pair may have a row for each rater
         run = _beside_the_judgments(source, votes).drop_duplicates(["query", "doc", "score"])
+    if (is_self := run["query"] == run["doc"]).any() and config.self_matches == "drop":
+        run = run[~is_self]
+    elif is_self.any() and is_self.sum() > _BY_CHANCE * run["query"].nunique():
+        cautions.add(
+            "A run returns documents whose id is their query's, and they count against it. BEIR leaves those out, "
+            "as `data.self_matches=drop` does."
+        )
     if not len(run := run.dropna(subset="score")):
         raise DataError("A run has no score at all. Give it some, or leave it out.")
     return run.assign(key=pair_keys(run))

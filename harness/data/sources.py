@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from harness.config import DataConfig
+from harness.data.formats.parquet import is_empty_part
 from harness.errors import DataError, some
 
 PARTS = {
@@ -16,7 +17,10 @@ PARTS = {
     "val": "valid", "dev": "valid",
     "test": "test", "testing": "test", "testset": "test",
 }  # fmt: skip
-_NOT_DATA = re.compile(r"(?i)^([._]|readme|licen[cs]e)|\.(query|group|md|crc|pdf)$")
+_NOT_DATA = re.compile(
+    r"(?i)^([._]|readme|licen[cs]e)|\.(query|group|weight|init|position|base_margin|bin|md|crc|pdf)$"
+)
+SIDE_FILES = (".query", ".group", ".weight", ".init", ".position", ".base_margin", ".bin")  # LightGBM's and XGBoost's
 
 
 def is_found(path: str) -> bool:
@@ -61,7 +65,7 @@ def locate(path: str, exclude: Collection[str] = ()) -> dict[Path, str | None]:
         return _test_files(folds)
     skipped = {Path(other).resolve() for other in exclude}
     files = [file for file in list_files(path) if file.resolve() not in skipped] or list_files(path)
-    parts = {file: _named_part(file) or _fold_number(file) for file in files}
+    parts = {file: _named_part(_table_of(file)) or _fold_number(file) for file in files}
     if len(set(parts.values())) == 1:
         return dict.fromkeys(files)
     if strays := [file.name for file, part in parts.items() if part is None]:
@@ -76,10 +80,28 @@ def list_files(path: str) -> list[Path]:
     """The file, or the data files in a folder or a glob."""
     if (given := Path(path).expanduser()).is_file():
         return [given]
-    files = [file for file in _entries(path) if file.is_file() and not _NOT_DATA.search(file.name)]
+    files = [file for entry in _entries(path) for file in _data_files(entry)]
     if not files:
         raise DataError(f"{path} holds no data files. Name a file, or the folder that has them.")
     return files
+
+
+def run_files(path: str) -> list[Path]:
+    """Each is one run, and so is a folder that Spark wrote."""
+    return list(dict.fromkeys(map(_table_of, list_files(path)))) if not Path(path).is_file() else [Path(path)]
+
+
+def _data_files(entry: Path) -> list[Path]:
+    """A folder counts if it is a table or a partition as Spark writes them."""
+    if _NOT_DATA.search(entry.name):
+        return []
+    if entry.is_file():
+        return [] if entry.suffix == ".parquet" and entry.name.startswith("part-") and is_empty_part(entry) else [entry]
+    is_spark = "=" in entry.name or entry.suffix == ".parquet" or any(entry.glob("part-*.parquet"))
+    inside = [file for inner in sorted(entry.iterdir()) for file in _data_files(inner)] if is_spark else []
+    if odd := [file for file in inside if file.suffix != ".parquet"]:
+        raise DataError(f"{odd[0]} is in a partition's folder, and only Parquet is read from those. Convert it.")
+    return inside
 
 
 def _entries(path: str) -> list[Path]:
@@ -89,6 +111,13 @@ def _entries(path: str) -> list[Path]:
     if not (found := sorted(map(Path, glob.glob(str(given))))):  # noqa: PTH207
         raise DataError(f"No such file or folder: {path}")
     return found
+
+
+def _table_of(file: Path) -> Path:
+    """Spark names the folder, and only numbers the files. A partition becomes a column, and needs no name."""
+    if not (file.name.startswith("part-") and file.suffix == ".parquet"):
+        return file
+    return next(folder for folder in file.absolute().parents if "=" not in folder.name)
 
 
 def _named_part(file: Path) -> str | None:

@@ -14,8 +14,16 @@ from harness.errors import ConfigError, suggest
 from harness.grid.executors import Executor, choose_executor
 
 MAX_CELLS = 10_000
-READING = ("data.columns", "data.duplicates", "data.negative", "data.grades", "data.scale", "data.only_positives")
-MODEL_LABELS = "data.model_labels"
+READING = (
+    "data.columns",
+    "data.duplicates",
+    "data.negative",
+    "data.grades",
+    "data.scale",
+    "data.only_positives",
+    "data.encoding",
+)
+MODEL_LABELS, SELF_MATCHES = "data.model_labels", "data.self_matches"
 REVIEWING = ("baseline", "eval", "judge", "fail_on", "tracking")
 _GROUPS = ("ranker", "objective", "unjudged", "pairs")  # a member's name stands for the group
 _LAUNCHER = ("hydra/launcher", "hydra.launcher.")

@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import signal
 import sys
+import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,7 +12,9 @@ from types import ModuleType
 from typing import Any
 
 # OpenMP does not survive a fork of this process. A fork server has loaded the libraries, and never run them.
-CONTEXT: Any = multiprocessing.get_context("forkserver" if sys.platform == "linux" else "spawn")
+# It needs a socket in the temporary folder, and a socket's whole path must fit in 107 bytes.
+_CAN_SERVE = sys.platform == "linux" and len(os.fsencode(tempfile.gettempdir())) <= 70
+CONTEXT: Any = multiprocessing.get_context("forkserver" if _CAN_SERVE else "spawn")
 _starting = threading.Lock()
 
 

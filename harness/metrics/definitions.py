@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from harness.arrays import Array, totals
+from harness.arrays import Array, places, spread, totals
 from harness.metrics import grades as graded
 from harness.metrics.grades import Grades, reach
 from harness.metrics.kernels import cascade, concordance, precision_sum, preference_sum, weighted_sum
@@ -82,6 +82,16 @@ def precision(ranking: Ranking, grades: Grades, depth: int | None) -> Array:
 def recall(ranking: Ranking, grades: Grades, depth: int | None) -> Array:
     """The share of the relevant documents that are in the first k places."""
     return _ratio(_count(ranking, grades.relevant, depth), grades.relevant_count)
+
+
+@metric("success", "relevance")
+def success(ranking: Ranking, grades: Grades, depth: int | None) -> Array:
+    """Whether any of the first k places is relevant."""
+    ties, place = ranking.ties(), places(ranking.offsets)
+    found, left = spread(totals(grades.relevant[ranking.rows], ties), ties), spread(np.diff(ties), ties) - places(ties)
+    # In a tie, a place misses with the share of irrelevant documents among those that are still to come.
+    misses = np.where(place < reach(ranking, depth), (1 - found / left).clip(1e-300), 1)
+    return _ratio(1 - np.exp(totals(np.log(misses), ranking.offsets)), np.sign(grades.relevant_count))
 
 
 @metric("rbp", "relevance")

@@ -61,6 +61,12 @@ class Grades:
     conventions: Conventions
     junk: Array | None = None  # a mask of the documents that qrels grade below 0
     _ideals: dict[int | None, Array] = field(default_factory=dict, init=False)
+    _variants: dict[Conventions, "Grades"] = field(default_factory=dict, init=False)
+
+    def under(self, conventions: Conventions) -> "Grades":
+        if conventions is self.conventions:
+            return self
+        return self._variants.setdefault(conventions, Grades(self.labels, self.offsets, conventions, self.junk))
 
     @cached_property
     def judged(self) -> Array:

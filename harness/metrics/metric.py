@@ -2,37 +2,66 @@
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from harness.arrays import Array
-from harness.config import Conventions
+from harness.config import Conventions, Gain
 from harness.errors import ConfigError, suggest
 from harness.metrics.definitions import METRICS
 from harness.metrics.grades import Grades
 from harness.metrics.ranking import Ranking
 
-_ALIASES = {"ap": "map", "rr": "mrr", "p": "precision", "r": "recall"}
+_ALIASES = {"ap": "map", "rr": "mrr", "recip_rank": "mrr", "p": "precision", "r": "recall", "hit_rate": "success"}
+# A name, parameters as ir_measures writes them, and a cutoff as that, trec_eval or PyTerrier does.
+_SPELLING = re.compile(r"([a-z_][a-z_0-9]*?)(?:_cut)?(?:\((.*)\))?(?:[@_.]([1-9]\d{0,8}))?")
+_GAINS: dict[str, Gain] = {"log2": "linear", "exp-log2": "exponential"}
 
 
 class Metric(NamedTuple):
     name: str
     depth: int | None
+    relevant: float | None = None  # these three overrule the conventions
+    gain: Gain | None = None
+    persistence: float | None = None
 
     @classmethod
     def parse(cls, text: str) -> "Metric":
-        match = re.fullmatch(r"([a-z_][a-z_0-9]*)(?:@([1-9]\d{0,8}))?", text.strip().lower())
-        if not match:
-            raise ConfigError(f"{text!r} is not a metric. Write a name and perhaps a cutoff, as in ndcg@10.")
-        name = _ALIASES.get(match[1], match[1])
-        if name not in METRICS:
+        if not (match := _SPELLING.fullmatch(re.sub(r"[\s'\"]", "", text).lower())):
+            raise ConfigError(f"{text!r} is not a metric. Write it as in ndcg@10, AP or P(rel=2)@10.")
+        if (name := _ALIASES.get(match[1], match[1])) not in METRICS:
             raise ConfigError(f"Unknown metric {text!r}. {suggest(name, METRICS)}")
-        return cls(name, int(match[2]) if match[2] else None)
+        metric = cls(name, int(match[3]) if match[3] else None)
+        for parameter in filter(None, (match[2] or "").split(",")):
+            metric = metric._with(*parameter.partition("=")[::2])
+        return metric
+
+    def _with(self, key: str, value: str) -> "Metric":
+        uses, number = METRICS[self.name].uses, float(value) if re.fullmatch(r"\d+\.?\d*|\.\d+", value) else 0.0
+        if key == "rel" and uses == "relevance" and number:
+            return self._replace(relevant=number)
+        if key == "dcg" and self.name.endswith("dcg") and value in _GAINS:
+            return self._replace(gain=_GAINS[value])
+        if key == "p" and self.name.startswith("rbp") and 0 < number < 1:
+            return self._replace(persistence=number)
+        if key == "cutoff" and number and number.is_integer():
+            return self._replace(depth=int(number))
+        raise ConfigError(
+            f"{self.name} takes no {key}={value}. A metric that counts relevant documents takes rel=2, NDCG takes "
+            "dcg=log2 or dcg=exp-log2, and RBP takes p=0.8."
+        )
 
     def __str__(self) -> str:
-        return f"{self.name}@{self.depth}" if self.depth else self.name
+        given = [f"{key}={value:g}" for key, value in (("rel", self.relevant), ("p", self.persistence)) if value]
+        given += [f"dcg={name}" for name, gain in _GAINS.items() if gain == self.gain]
+        return self.name + f"({','.join(given)})" * bool(given) + f"@{self.depth}" * bool(self.depth)
+
+    def under(self, conventions: Conventions) -> Conventions:
+        own = {key: value for key in ("relevant", "gain", "persistence") if (value := getattr(self, key))}
+        return replace(conventions, **own) if own else conventions
 
     @property
     def is_graded(self) -> bool:
@@ -59,6 +88,7 @@ def tie_priority(conventions: Conventions, input_order: Array, docs: Callable[[]
 
 def measure(metric: Metric, ranking: Ranking, grades: Grades, priority: Array | None = None) -> Array:
     """The metric for each query; NaN where the query is left out."""
+    grades = grades.under(metric.under(grades.conventions))
     rule, definition = grades.conventions.ties, METRICS[metric.name]
     if rule in ("best", "worst"):
         priority = np.nan_to_num(grades.labels, nan=-1) * (1 if rule == "best" else -1)

@@ -202,6 +202,7 @@ class DataFacts:
     empty_queries: int
     unresolved_queries: int
     notes: tuple[str, ...]
+    cautions: tuple[str, ...] = ()
     fingerprint: str
     split: str | None
 

@@ -62,7 +62,7 @@ def cautions(summary: Summary, findings: Mapping[str, Finding]) -> tuple[str, ..
     other = [finding.caution for finding in by_severity if finding.caution and not finding.is_grave]
     if summary.verdict and summary.verdict.is_withheld:  # nothing else matters until it is mended
         return (*grave, *summary.verdict.caveats)[:MAX_CAUTIONS]
-    return (*grave, *_about_the_runs(summary), *other)[:MAX_CAUTIONS]
+    return (*grave, *summary.data.cautions, *_about_the_runs(summary), *other)[:MAX_CAUTIONS]
 
 
 def _fault(summary: Summary, verdict: Verdict) -> str:

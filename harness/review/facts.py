@@ -35,6 +35,7 @@ def describe_data(data: RankingData, source: str | None, fingerprint: str, split
         empty_queries=int((empty & complete).sum()),
         unresolved_queries=int((empty & ~complete).sum()),
         notes=data.schema.notes,
+        cautions=data.schema.cautions,
         fingerprint=fingerprint,
         split=split,
     )

@@ -10,7 +10,7 @@ from harness.config import Columns, DataConfig
 from harness.data.assemble import number_docs
 from harness.data.columns import assign_roles, find, role_values
 from harness.data.formats.letor import read_letor
-from harness.data.formats.text import format_of
+from harness.data.formats.text import decoding, format_of
 from harness.data.formats.values import as_numbers
 from harness.data.reading import Given, Source, ignore_progress, name_of, read_frames, source_of
 from harness.errors import DataError, some
@@ -21,10 +21,11 @@ from harness.serving.scores import with_ranks
 def score_rows(scorer: Scorer, known_features: Collection[str], given: Given, config: DataConfig) -> pd.DataFrame:
     """`query`, `doc`, `score` and `rank` for each row, in the input's order."""
     source = source_of(given)
-    if isinstance(source, list) and format_of(source[0]) == "letor":
-        rows, features = _from_letor(source, scorer.signature, known_features)
-    else:
-        rows, features = _from_table(source, name_of(given), scorer.signature, config)
+    with decoding(config.encoding):
+        if isinstance(source, list) and format_of(source[0]) == "letor":
+            rows, features = _from_letor(source, scorer.signature, known_features)
+        else:
+            rows, features = _from_table(source, name_of(given), scorer.signature, config)
     rows["doc"] = rows["doc"] if "doc" in rows else number_docs(rows)
     return with_ranks(rows[["query", "doc"]].assign(score=scorer.score_frame(features)))
 

@@ -16,7 +16,17 @@ from harness.data.reading import Given, as_given
 from harness.data.runs import RunSource
 from harness.data.sources import relocated
 from harness.errors import ConfigError
-from harness.grid.keys import MODEL_LABELS, READING, REVIEWING, allow_only, as_command, configure, executor_of, expand
+from harness.grid.keys import (
+    MODEL_LABELS,
+    READING,
+    REVIEWING,
+    SELF_MATCHES,
+    allow_only,
+    as_command,
+    configure,
+    executor_of,
+    expand,
+)
 from harness.grid.processes import load_ahead
 from harness.records.study import History
 from harness.records.summary import read_summary
@@ -47,7 +57,7 @@ def sweep(
 
 
 def compare(data: Any, runs: Any, settings: Mapping[str, Any], name: str | None, root: Root) -> Review:
-    allow_only(list(settings), ("name", MODEL_LABELS, *READING, *REVIEWING), "compare")
+    allow_only(list(settings), ("name", MODEL_LABELS, SELF_MATCHES, *READING, *REVIEWING), "compare")
     workspace, given, sources = _workspace(root), _given(data), _run_sources(runs, data)
     keys = _keys(settings, given, name, workspace)
     config = configure(keys)

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from harness.config import Config
+from harness.data.formats.text import plain_name
 from harness.data.ranking_data import RankingData
 from harness.data.reading import Given
 from harness.data.runs import RunSource, read_runs
@@ -19,9 +20,9 @@ from harness.training.identity import study_key
 
 
 def name_files(files: Sequence[Path]) -> dict[str, Path]:
-    names = [file.name.removesuffix(".gz") for file in files]
+    names = list(map(plain_name, files))
     if len(set(names)) < len(names):  # alike in different folders
-        names = [file.as_posix().removesuffix(".gz") for file in files]
+        names = [file.with_name(plain_name(file)).as_posix() for file in files]
     if len(set(names)) < len(names):
         raise ConfigError(f"The run {max(names, key=names.count)} is given twice. Give each run once.")
     return dict(zip(names, files, strict=True))

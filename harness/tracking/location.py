@@ -16,7 +16,7 @@ _SQLITE = "sqlite:///"
 
 
 def tracking_uri(given: str | None, root: Path, default: str) -> str:
-    """The address to connect to, credentials and all. A plain path names an SQLite file, from the `root` folder."""
+    """The address to connect to, credentials and all. A path, from `root`, names an SQLite file or its folder."""
     ambient = os.environ.get("MLFLOW_TRACKING_URI", "")
     given = given or ambient or default
     if public(ambient) == given:  # a stored address gets its credentials back
@@ -27,7 +27,9 @@ def tracking_uri(given: str | None, root: Path, default: str) -> str:
         return escaped(given)
     if public(given) != given:
         raise ConfigError(f"The tracking address {public(given)} has a login but no scheme. Put https:// in front.")
-    return sqlite_uri(root / Path(given).expanduser())
+    place = root / Path(given).expanduser()
+    is_folder = place.is_dir() or not (place.suffix or place.exists())  # as ./mlruns is to MLflow
+    return sqlite_uri(place / "mlflow.db" if is_folder else place)
 
 
 def to_store(config: TrackingConfig, root: Path) -> dict[str, Any]:

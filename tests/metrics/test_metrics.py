@@ -199,3 +199,10 @@ def test_xgboost_preset(tied, metric):
 def test_calibration_error():
     chances = np.array([0.25] * 4 + [0.95] * 4)
     assert calibration_error(chances, np.array([1, 0, 0, 0, 1, 1, 0, 0])) == pytest.approx(0.5 * 0.45)
+
+
+@pytest.mark.parametrize("depth", [1, 2, 3, 4])
+def test_success_is_its_mean_over_the_orders_of_a_tie(depth):
+    tied = [0, 1, 0, 2, 0]
+    expected = np.mean([any([0, *order][:depth]) for order in permutations(tied)])
+    assert one([0, *tied], [1, 0, 0, 0, 0, 0], f"Success@{depth}") == pytest.approx(expected)

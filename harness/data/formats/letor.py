@@ -17,6 +17,7 @@ from harness.data.formats.text import (
     located,
     not_utf8,
     opened,
+    plain_name,
     where,
     whole_lines,
 )
@@ -53,7 +54,7 @@ def read_letor(paths: Sequence[Path], on_bytes: OnBytes) -> tuple[pd.DataFrame, 
 
 def sizes_file(path: Path) -> Path | None:
     """The file of query sizes that LightGBM and XGBoost keep beside data that has no `qid:`."""
-    names = (base + end for base in (path.name, path.name.removesuffix(".gz")) for end in (".query", ".group"))
+    names = (base + end for base in (path.name, plain_name(path)) for end in (".query", ".group"))
     return next(filter(Path.is_file, map(path.with_name, names)), None)
 
 
@@ -124,20 +125,20 @@ def _identify(rows: pd.DataFrame, path: Path) -> pd.DataFrame:
         sizes = file.read().decode("utf-8-sig").split()
     if not all(size.isdecimal() for size in sizes) or sum(map(int, sizes)) != len(rows):
         raise DataError(f"{beside} must list whole numbers that add up to the {len(rows):,} rows of {path}.")
-    names = [f"{path.name.removesuffix('.gz')}:{number + 1}" for number in range(len(sizes))]
+    names = [f"{plain_name(path)}:{number + 1}" for number in range(len(sizes))]
     return rows.assign(query=pd.array(names, dtype="str").repeat(list(map(int, sizes))))
 
 
 def _with_docs(rows: pd.DataFrame) -> pd.DataFrame:
-    """Document ids come from `#docid = X`, or from a comment's first word as RankLib users write it."""
+    """Document ids come from `#docid = X` or `# docno=X`, or from a comment's first word as RankLib users write it."""
     comments = rows.pop("comment")
     if (comments == "").all():
         return rows
-    declared = comments.str.contains(r"(?i)\bdoc_?id\s*[=:]\s*\S")
+    declared = comments.str.contains(r"(?i)\bdoc_?(?:id|no)\s*[=:]\s*\S")
     if declared.any():
         if not declared.all():
             raise DataError(f"{where(rows[~declared].head(1))}: no `#docid = X`, though other lines have one.")
-        return rows.assign(doc=comments.str.replace(r"(?i)^.*?\bdoc_?id\s*[=:]\s*(\S+).*$", r"\1", regex=True))
+        return rows.assign(doc=comments.str.replace(r"(?i)^.*?\bdoc_?(?:id|no)\s*[=:]\s*(\S+).*$", r"\1", regex=True))
     named = rows.assign(doc=comments.str.replace(r"^#\s*(\S*).*$", r"\1", regex=True))
     are_ids = (named["doc"] != "").all() and named.duplicated(["query", "doc"]).mean() < 0.75
     return named if are_ids else rows

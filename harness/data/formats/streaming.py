@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet
 
 from harness.arrays import Array
+from harness.data.formats.parquet import parquet_pieces, parquet_schema
 from harness.data.formats.table import Delimited, Names, blank_rows, frame_of, tidy
 from harness.data.formats.text import OnBytes, format_of, located, opened
 from harness.data.spool import spooled
@@ -97,11 +97,9 @@ def _is_number(kind: pa.DataType) -> bool:
 
 
 def _parquet_pieces(path: Path, is_feature: Names) -> Iterator[_Piece]:
-    file = pyarrow.parquet.ParquetFile(path, buffer_size=1 << 18, pre_buffer=False)
-    schema = file.schema_arrow.empty_table().flatten().schema
+    schema = parquet_schema(path)
     names = [field.name for field in schema if _is_number(field.type) and is_feature(field.name.strip())]
-    batches = file.iter_batches(_PIECE_VALUES // len(schema) + 1)
-    return in_threads(lambda batch: _split(pa.Table.from_batches([batch]).flatten(), names), batches)
+    return in_threads(lambda piece: _split(piece, names), parquet_pieces(path, _PIECE_VALUES // len(schema) + 1))
 
 
 def _text_pieces(text: Delimited, is_feature: Names) -> Iterator[_Piece]:

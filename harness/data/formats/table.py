@@ -1,25 +1,30 @@
-"""CSV, TSV, Parquet and JSON Lines as DataFrames, indexed by line."""
+"""CSV, TSV, workbooks, Parquet and JSON as DataFrames, indexed by line."""
 
 import csv
 import json
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
-import pyarrow.parquet
 
-from harness.data.formats.text import MAX_LINE_BYTES, format_of, head, not_utf8, opened
+from harness.data.formats.parquet import parquet_pieces, parquet_schema
+from harness.data.formats.text import MAX_LINE_BYTES, format_of, head, not_utf8, opened, plain_name
+from harness.data.formats.vectors import spread_vectors
 from harness.errors import DataError
 
 Names = Callable[[str], bool]
 _BATCH_ROWS = 200_000
-_HEAD_LINES = 50
+_HEAD_LINES, _SAMPLED_LINES = 50, 500
+_QUEPID_COLUMNS = 3  # it writes a query that has no rating as a row of one cell
+_DECIMAL_COMMA = re.compile(r"[-+]?(0,\d+|\d+,(\d{1,2}|\d{4,}))")
+_GROUPED_BY_POINTS = r"^[-+]?[1-9]\d{0,2}(\.\d{3})+(,\d+)?$"
 
 
 def read_table(path: Path, is_query: Names, is_text: Names) -> pd.DataFrame:
@@ -27,25 +32,27 @@ def read_table(path: Path, is_query: Names, is_text: Names) -> pd.DataFrame:
     kind = format_of(path)
     with _explained(path):
         if kind == "parquet":
-            frame = frame_of(pyarrow.parquet.ParquetFile(path).read(), first_line=1)
-        elif kind == "jsonl":
-            frame = _read_json_lines(path)
+            frame = frame_of(
+                pa.concat_tables([parquet_schema(path).empty_table(), *parquet_pieces(path, _BATCH_ROWS)]), 1
+            )
+        elif kind == "json":
+            frame = _read_json(path)
         else:
             frame = Delimited(path, is_query, is_text).read()
     return tidy(frame, path)
 
 
-def read_batches(path: Path, is_query: Names) -> Iterator[pd.DataFrame]:
+def read_batches(path: Path, is_query: Names, is_text: Names) -> Iterator[pd.DataFrame]:
     """The same table a piece at a time. Delimited cells stay text, as no piece can speak for a column's type."""
     kind = format_of(path)
     with _explained(path):
-        if kind == "jsonl":
-            yield tidy(_read_json_lines(path), path)
+        if kind == "json":
+            yield tidy(_read_json(path), path)
             return
-        text = None if kind == "parquet" else Delimited(path, is_query, lambda _: True)
+        text = None if kind == "parquet" else Delimited(path, is_query, is_text, all_text=True)
         line = text.header_line + 1 if text else 1
-        for batch in text.batches() if text else pyarrow.parquet.ParquetFile(path).iter_batches(_BATCH_ROWS):
-            frame, line = frame_of(pa.Table.from_batches([batch]), line), line + len(batch)
+        for piece in text.batches() if text else parquet_pieces(path, _BATCH_ROWS):
+            frame, line = frame_of(piece, line), line + len(piece)
             if len(frame := tidy(frame, path, may_be_empty=True)):
                 yield frame
 
@@ -54,9 +61,9 @@ def column_names(path: Path, is_query: Names) -> list[str]:
     """Without reading the rows. For JSON Lines, those of the first lines."""
     kind = format_of(path)
     with _explained(path):
-        if kind == "jsonl":
-            return list(_read_json_lines(path, _HEAD_LINES))
-        names = pyarrow.parquet.read_schema(path).names if kind == "parquet" else _find_header(path, is_query)[2]
+        if kind == "json":
+            return list(_read_json(path, _HEAD_LINES))
+        names = parquet_schema(path).names if kind == "parquet" else _find_header(path, is_query)[2]
     return [name.strip() for name in names]
 
 
@@ -83,10 +90,7 @@ def tidy(frame: pd.DataFrame, source: object, may_be_empty: bool = False) -> pd.
         if may_be_empty:
             return frame
         raise DataError(f"{source} has no rows.")
-    for name in names:
-        if frame[name].dtype == object and isinstance(frame[name].iloc[0], list | np.ndarray):
-            frame = _spread_vectors(frame, name, source)
-    return frame
+    return spread_vectors(frame, source)
 
 
 def blank_rows(frame: pd.DataFrame) -> pd.Index:
@@ -99,26 +103,17 @@ def blank_rows(frame: pd.DataFrame) -> pd.Index:
     return blank
 
 
-def _spread_vectors(frame: pd.DataFrame, name: str, source: object) -> pd.DataFrame:
-    if np.asarray(frame[name].iloc[0], dtype=object).ndim != 1 or not all(
-        isinstance(value, float | int | np.number) for value in frame[name].iloc[0]
-    ):
-        return frame
-    try:
-        values = np.array(frame[name].tolist(), dtype=np.float32)
-    except (ValueError, TypeError):
-        raise DataError(f"{source}: the lists in column {name!r} must be numbers, of one length.") from None
-    spread = pd.DataFrame(values, index=frame.index).add_prefix(f"{name}.")
-    return pd.concat([frame.drop(columns=name), spread], axis=1)
-
-
 def frame_of(table: pa.Table, first_line: int) -> pd.DataFrame:
     table = table.flatten()  # the only reference, so that each column is freed as it is converted
     frame = table.to_pandas(split_blocks=True, self_destruct=True, ignore_metadata=True, date_as_object=False)
     return frame.set_axis(pd.RangeIndex(first_line, first_line + len(frame)))
 
 
-def _read_json_lines(path: Path, limit: int | None = None) -> pd.DataFrame:
+def _read_json(path: Path, limit: int | None = None) -> pd.DataFrame:
+    """A list of rows, a score for each document of each query as ranx and BEIR write it, or a row a line."""
+    if plain_name(path).lower().endswith(".json"):
+        with opened(path) as file, suppress(json.JSONDecodeError):
+            return _from_document(json.load(file), path)
     records = {}
     with opened(path) as file:
         for number, line in enumerate(islice(file, limit), start=1):
@@ -130,27 +125,66 @@ def _read_json_lines(path: Path, limit: int | None = None) -> pd.DataFrame:
     return pd.json_normalize(list(records.values())).set_axis(list(records))
 
 
+def _from_document(document: Any, path: Path) -> pd.DataFrame:
+    if isinstance(document, dict) and all(isinstance(scores, dict) for scores in document.values()):
+        rows = [(query, doc, score) for query, scores in document.items() for doc, score in scores.items()]
+        return pd.DataFrame(rows, range(1, len(rows) + 1), ["query", "doc", "score"])
+    if not (isinstance(document, list) and all(isinstance(row, dict) for row in document)):
+        raise DataError(f"{path} must be a list of rows, one row a line, or of the form {{query: {{doc: score}}}}.")
+    return pd.json_normalize(document).set_axis(range(1, len(document) + 1))
+
+
 class Delimited:
-    def __init__(self, path: Path, is_query: Names, is_text: Names) -> None:
-        self.path, self._is_text, self._ragged = path, is_text, list[Any]()
+    def __init__(self, path: Path, is_query: Names, is_text: Names, all_text: bool = False) -> None:
+        self._is_id, self._all_text = is_text, all_text
+        self.path, self._ragged = path, list[Any]()
         self.header_line, self._delimiter, self._names = _find_header(path, is_query)
+        self._lone: list[Any] | None = None  # rows of one cell, where those are allowed
+        cells = (cell for row in csv.reader(head(path, _SAMPLED_LINES), delimiter=self._delimiter) for cell in row)
+        self._decimal_point = "," if any("," in cell and _DECIMAL_COMMA.fullmatch(cell) for cell in cells) else "."
 
     def read(self) -> pd.DataFrame:
         with suppress(pa.ArrowInvalid), opened(self.path) as file:
-            return frame_of(pyarrow.csv.read_csv(file, *self._options(threads=True)), self.header_line + 1)
+            return self._frame(pyarrow.csv.read_csv(file, *self._options(threads=True)))
         # Only a single thread knows the number of the row at fault.
+        self._lone = [] if len(self._names) == _QUEPID_COLUMNS else None
         with self._naming_ragged_rows(), opened(self.path) as file:
-            return frame_of(pyarrow.csv.read_csv(file, *self._options(threads=False)), self.header_line + 1)
+            return self._frame(pyarrow.csv.read_csv(file, *self._options(threads=False)))
 
-    def batches(self) -> Iterator[pa.RecordBatch]:
+    def _frame(self, table: pa.Table) -> pd.DataFrame:
+        frame = frame_of(self._checked(table), self.header_line + 1)
+        if not self._lone:
+            return frame
+        lone = pd.DataFrame(
+            csv.reader(row.text for row in self._lone), [row.number for row in self._lone], self._names[:1]
+        )
+        lines = pd.RangeIndex(self.header_line + 1, self.header_line + 1 + len(frame) + len(lone)).difference(
+            lone.index
+        )
+        return pd.concat([frame.set_axis(lines[: len(frame)]), lone]).sort_index()
+
+    def batches(self) -> Iterator[pa.Table]:
         with self._naming_ragged_rows(), opened(self.path) as file:
-            yield from pyarrow.csv.open_csv(file, *self._options(threads=False))
+            for batch in pyarrow.csv.open_csv(file, *self._options(threads=False)):
+                yield self._checked(pa.Table.from_batches([batch]))
 
     def parse(self, rows: bytes, has_header: bool, types: dict[str, pa.DataType] | None = None) -> pa.Table:
         """Some whole rows of the file."""
         reading, parsing, converting = self._options(threads=False)
         reading.skip_rows, converting.column_types = self.header_line * has_header, types or converting.column_types
-        return pyarrow.csv.read_csv(pa.BufferReader(rows), reading, parsing, converting)
+        return self._checked(pyarrow.csv.read_csv(pa.BufferReader(rows), reading, parsing, converting))
+
+    def _checked(self, table: pa.Table) -> pa.Table:
+        """Beside decimal commas, 1.200 is more likely a thousand and two hundred than not."""
+        for name, cells in zip(table.column_names, table.columns, strict=True) if self._decimal_point == "," else ():
+            if cells.type == pa.string() and not self._is_id(name):
+                dotted = cells.filter(pc.match_substring(cells, "."))
+                if len(dotted) and pc.all(pc.match_substring_regex(dotted, _GROUPED_BY_POINTS)).as_py():
+                    raise DataError(
+                        f"{self.path} has decimal commas, and {dotted[0].as_py()!r} in column {name!r}. Does that "
+                        "point separate thousands? Save the file without such points."
+                    )
+        return table
 
     def _options(self, threads: bool) -> tuple[Any, ...]:
         return (
@@ -163,11 +197,17 @@ class Delimited:
                 ignore_empty_lines=False,
                 invalid_row_handler=self._on_ragged_row,
             ),
-            pyarrow.csv.ConvertOptions(column_types={name: pa.string() for name in self._names if self._is_text(name)}),
+            pyarrow.csv.ConvertOptions(
+                column_types={name: pa.string() for name in self._names if self._all_text or self._is_id(name)},
+                decimal_point=self._decimal_point,
+            ),
         )
 
     def _on_ragged_row(self, row: Any) -> str:
         if not row.text.strip(f" \t{self._delimiter}"):
+            return "skip"
+        if self._lone is not None and row.actual_columns == 1:
+            self._lone.append(row)
             return "skip"
         self._ragged.append(row)
         return "error"

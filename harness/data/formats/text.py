@@ -1,44 +1,91 @@
 """What all readers share: opening a file, telling its format, and the limits on input."""
 
 import codecs
-import gzip
-import os
 import re
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import lru_cache
+from io import BufferedReader, BytesIO
+from lzma import LZMAError
 from pathlib import Path
-from typing import IO, Literal, cast
+from typing import IO, Literal
+from zipfile import BadZipFile
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+from pandas.io.common import get_handle
+from zstandard import ZstdError
 
 from harness.arrays import Array
-from harness.errors import DataError
+from harness.errors import DataError, some
 
 MAX_LINE_BYTES = 4 << 20
 MAX_FEATURE_INDEX = 20_000
 MAX_FEATURE_VALUES = 4_000_000_000
 MAX_QUERY_ROWS = 1_000_000
 
-Format = Literal["parquet", "jsonl", "letor", "trec", "delimited"]
+Format = Literal["parquet", "json", "letor", "trec", "delimited"]
 OnBytes = Callable[[int], None]
 
 _CHUNK_BYTES = 8 << 20
+_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+_encoding = ContextVar("encoding", default="utf-8")
+_TRIPLE = re.compile(r"[^\s,;|]+\s+[^\s,;]+\s+[-+]?[\d.]+(e[-+]?\d+)?", re.IGNORECASE)
 _LETOR = re.compile(r"\S+\s+(qid:|\d+:\S)", re.IGNORECASE)
-_TREC = re.compile(r"\S+\s+(Q0|[\d.]+)\s+\S+\s+[-+]?[\d.]+(\s|$)", re.IGNORECASE)
+_TREC = re.compile(r"\S+\s+(Q0\s|[\d.]+\s+\S+\s+[-+]?[\d.]+(\s|$))", re.IGNORECASE)
+
+
+@contextmanager
+def decoding(encoding: str) -> Iterator[None]:
+    """Files that are opened meanwhile have this encoding."""
+    token = _encoding.set(encoding)
+    try:
+        yield
+    finally:
+        _encoding.reset(token)
 
 
 @contextmanager
 def opened(path: Path) -> Iterator[IO[bytes]]:
-    """The file's bytes, unzipped. A failure to read or decode them becomes a message."""
+    """The file as UTF-8, unpacked by its ending. A failure to read or decode it becomes a message."""
     try:
-        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
-            yield cast(IO[bytes], file)
-    except UnicodeDecodeError:
+        if path.suffix.lower() in _WORKBOOKS:
+            yield BytesIO(_sheet_as_csv(path, path.stat().st_mtime_ns))
+            return
+        with get_handle(path, "rb", compression="infer", is_text=False) as handles:
+            yield BufferedReader(
+                pa.transcoding_input_stream(pa.PythonFile(handles.handle, "r"), _encoding.get(), "utf-8")
+            )
+    except UnicodeError:
         raise not_utf8(path) from None
-    except (OSError, EOFError, zlib.error) as error:
+    except (OSError, EOFError, zlib.error, BadZipFile, LZMAError, ZstdError) as error:
         raise DataError(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}.") from None
+    except ValueError as error:
+        if "ZIP file" not in str(error):
+            raise
+        raise DataError(f"{path} must hold exactly one file. Unpack it, and name the file or its folder.") from None
+
+
+@lru_cache(1)
+def _sheet_as_csv(path: Path, changed: int) -> bytes:
+    """Its one table. A sheet of notes, which has a single row or column, is passed over."""
+    from python_calamine import CalamineError
+
+    try:
+        sheets = pd.read_excel(path, None, header=None, dtype=str, keep_default_na=False, engine="calamine")
+    except CalamineError as error:
+        raise DataError(f"{path} cannot be read as a workbook: {error}.") from None
+    if len(tables := [name for name, sheet in sheets.items() if min(sheet.shape) > 1]) != 1:
+        raise DataError(f"{path} must have one sheet with a table, and has {some(tables) or 'none'}. Keep one.")
+    return str(sheets[tables[0]].to_csv(header=False, index=False)).encode()
+
+
+def plain_name(path: Path) -> str:
+    """Without the ending of its compression."""
+    return re.sub(r"(?i)\.(gz|bz2|xz|zst|zip)$", "", path.name)
 
 
 def head(path: Path, lines: int = 5000) -> list[str]:
@@ -55,7 +102,7 @@ def head(path: Path, lines: int = 5000) -> list[str]:
 
 def whole_lines(path: Path, on_bytes: OnBytes = lambda _: None) -> Iterator[tuple[Array, int, int]]:
     """Pieces of the file: their bytes, the number of their first line, and how many lines they have."""
-    line, done = 1, 0
+    line, left = 1, path.stat().st_size
     with opened(path) as file:
         while text := file.read(_CHUNK_BYTES) + file.readline(MAX_LINE_BYTES):
             if b"\r" in text:
@@ -67,31 +114,37 @@ def whole_lines(path: Path, on_bytes: OnBytes = lambda _: None) -> Iterator[tupl
                 raise long_line(path, line + int(lengths.argmax()))
             yield content, line, len(lengths)
             line += len(lengths)
-            position = os.lseek(file.fileno(), 0, os.SEEK_CUR)
-            on_bytes(position - done)
-            done = position
+            on_bytes(read := min(len(text), left))
+            left -= read
 
 
 def format_of(path: Path) -> Format:
     if path.suffix.lower() in (".parquet", ".pq"):
         return "parquet"
-    if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
-        raise DataError(f"{path} is a workbook. Save its sheet as CSV UTF-8.")
+    if path.suffix.lower() in _WORKBOOKS:
+        return "delimited"
+    if plain_name(path).lower().endswith(".json"):
+        return "json"
     lines = [line.strip() for line in head(path)]
+    if any("\0" in line for line in lines[:2]):  # UTF-16 without a mark passes for UTF-8
+        raise not_utf8(path)
     content = [line for line in lines if line and not line.startswith("#")]
     if not content:
         raise DataError(f"{path} has no rows.")
     if content[0].startswith(("{", "[")):
-        return "jsonl"
-    if path.name.lower().removesuffix(".gz").endswith(".csv"):
+        return "json"
+    if plain_name(path).lower().endswith(".csv"):
         return "delimited"
     if _LETOR.match(content[0]) or any(re.match(r"\S+\s+qid:", line) for line in content[:5]):
         return "letor"
-    return "trec" if _TREC.match(content[0]) else "delimited"
+    return "trec" if _TREC.match(content[0]) or all(map(_TRIPLE.fullmatch, content[:5])) else "delimited"
 
 
 def not_utf8(path: Path) -> DataError:
-    return DataError(f"{path} is not UTF-8 text. Save it as UTF-8 (in Excel: CSV UTF-8).")
+    return DataError(
+        f"{path} is not {_encoding.get().upper()} text. Name its encoding, as in data.encoding=cp1252 or "
+        "data.encoding=utf-16, or save it as UTF-8 (in Excel: CSV UTF-8)."
+    )
 
 
 def long_line(path: Path, line: int) -> DataError:

@@ -1,4 +1,4 @@
-"""TREC qrels (`query 0 doc grade`) and runs (`query Q0 doc rank score tag`)."""
+"""TREC qrels (`query 0 doc grade`) and runs (`query Q0 doc rank score tag`), and either as `query doc number`."""
 
 from pathlib import Path
 
@@ -8,27 +8,42 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from harness.arrays import Array
-from harness.data.formats.text import located, not_utf8, where, whole_lines
+from harness.data.formats.text import head, located, not_utf8, where, whole_lines
 from harness.data.formats.values import as_numbers
 from harness.errors import DataError
 from harness.machine import in_threads
 
+_NUMBER = r"^[-+]?[\d.]+([eE][-+]?\d+)?$"
+
 
 def read_qrels(path: Path) -> pd.DataFrame:
     layout = "query 0 doc grade"
-    rows = _fields(path, {"query": 0, "doc": 2, "label": 3}, layout)
-    if (rows["fields"] > 5).all():
+    if (width := _width(path)) > 5:
         raise DataError(f"{path} looks like a run. Judgments have the fields `{layout}`, and come first.")
-    return rows.drop(columns="fields")
+    return _fields(path, "query doc grade" if width == 3 else layout).rename(columns={"grade": "label"})
 
 
 def read_run(path: Path) -> pd.DataFrame:
-    """Query, document and score. The rank field is ignored, as trec_eval ignores it."""
-    rows = _fields(path, {"query": 0, "doc": 2, "score": 4}, "query Q0 doc rank score tag")
-    rows["score"] = as_numbers(rows["score"], rows, "the score")
-    if len(unscored := rows[rows["score"].isna()]):
+    """Query, document and score. The rank field is ignored, as trec_eval ignores it, unless it is all there is."""
+    rows = _fields(path, "query doc score" if (is_short := _width(path) == 3) else "query Q0 doc rank score tag")
+    rows["score"] = scores = as_numbers(rows["score"], rows, "the score")
+    if len(unscored := rows[scores.isna()]):
         raise DataError(f"{where(unscored.head(1))}: the score is not a number.")
-    return rows.drop(columns="fields")
+    return rows.assign(score=-scores) if is_short and _are_ranks(rows, path) else rows
+
+
+def _are_ranks(rows: pd.DataFrame, path: Path) -> bool:
+    """As in MS MARCO's runs: whole numbers from 0 or 1. If they count down the file, they are scores."""
+    by_query = rows["score"].groupby(rows["query"])
+    if (rows["score"] % 1).any() or by_query.min().isin((0, 1)).mean() <= 0.5 or not (by_query.diff() > 0).any():
+        return False
+    if rows.duplicated(["query", "score"]).any():
+        raise DataError(f"{path}: its third field could be a rank or a score. Add a header: query, doc, and which.")
+    return True
+
+
+def _width(path: Path) -> int:
+    return next(len(words) for line in head(path) if (words := line.partition(" #")[0].split()) and words[0][0] != "#")
 
 
 def format_run(ranked: pd.DataFrame, tag: str) -> str:
@@ -45,7 +60,9 @@ def format_run(ranked: pd.DataFrame, tag: str) -> str:
     return "".join(f"{query} Q0 {doc} {rank} {score!r} {tag}\n" for query, doc, rank, score in rows)
 
 
-def _fields(path: Path, wanted: dict[str, int], layout: str) -> pd.DataFrame:
+def _fields(path: Path, layout: str) -> pd.DataFrame:
+    wanted = {name: at for at, name in enumerate(layout.split()) if name in ("query", "doc", "grade", "score")}
+
     def parse(piece: tuple[Array, int, int]) -> pa.Table:
         text, first_line, _ = piece
         whole = pa.LargeStringArray.from_buffers(1, pa.py_buffer(np.array([0, len(text)])), pa.py_buffer(text))
@@ -60,11 +77,28 @@ def _fields(path: Path, wanted: dict[str, int], layout: str) -> pd.DataFrame:
         counts = pc.list_value_length(fields).to_numpy()
         if len(short := numbers[counts <= max(wanted.values())]):
             raise DataError(f"{path}, line {short[0]}: too few fields. Each line should be `{layout}`.")
+        if len(long := numbers[_are_shifted(fields, counts, layout.split())]):
+            raise DataError(f"{path}, line {long[0]}: too many fields for `{layout}`. Has an id a space in it?")
         columns = {name: pc.list_element(fields, place) for name, place in wanted.items()}
-        return pa.table(columns | {"fields": counts, "line": numbers})
+        return pa.table(columns | {"line": numbers})
 
     tables = list(in_threads(parse, whole_lines(path)))
     if not sum(map(len, tables)):
         raise DataError(f"{path} has no rows.")
     rows = pa.concat_tables(tables).to_pandas(split_blocks=True)
     return located(rows, path, rows["line"])
+
+
+def _are_shifted(fields: pa.ListArray, counts: Array, layout: list[str]) -> Array:
+    """A comment may follow the fields, and a run's tag may have several words. The numbers must be in their places."""
+    shifted = counts > len(layout)
+    if shifted.any():
+        long = fields.filter(shifted)
+        is_fine = pc.starts_with(pc.list_element(long, len(layout)), "#")
+        if "tag" in layout:
+            rank, tag = (
+                pc.match_substring_regex(pc.list_element(long, layout.index(n)), _NUMBER) for n in ("rank", "tag")
+            )
+            is_fine = pc.or_(is_fine, pc.and_not(rank, tag))
+        shifted[shifted] = ~np.asarray(is_fine)
+    return shifted
