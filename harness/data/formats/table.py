@@ -238,5 +238,5 @@ def _find_header(path: Path, is_query: Names) -> tuple[int, str, list[str]]:
     first = next(line for line in lines if line.strip()) if any(map(str.strip, lines)) else ""
     raise DataError(
         f"{path}: no header with a query column was found; the file starts {first[:80]!r}. "
-        "Name the column query or qid, or set data.columns.query."
+        "Add a header that names the column query or qid, or set data.columns.query."
     )

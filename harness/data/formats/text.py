@@ -137,7 +137,8 @@ def format_of(path: Path) -> Format:
         return "delimited"
     if _LETOR.match(content[0]) or any(re.match(r"\S+\s+qid:", line) for line in content[:5]):
         return "letor"
-    return "trec" if _TREC.match(content[0]) or all(map(_TRIPLE.fullmatch, content[:5])) else "delimited"
+    triples = [bool(_TRIPLE.fullmatch(line)) for line in content[:5]]  # one alone may be a title, above a header
+    return "trec" if _TREC.match(content[0]) or (all(triples[:2]) and np.mean(triples) > 0.5) else "delimited"
 
 
 def not_utf8(path: Path) -> DataError:

@@ -43,7 +43,9 @@ def _are_ranks(rows: pd.DataFrame, path: Path) -> bool:
 
 
 def _width(path: Path) -> int:
-    return next(len(words) for line in head(path) if (words := line.partition(" #")[0].split()) and words[0][0] != "#")
+    """The fields of the first line. A run's that is cut short counts as whole, to be refused as such."""
+    words = next(words for line in head(path) if (words := line.partition(" #")[0].split()) and words[0][0] != "#")
+    return 6 if words[1:2] == ["Q0"] and len(words) == 3 else len(words)
 
 
 def format_run(ranked: pd.DataFrame, tag: str) -> str:
