@@ -147,6 +147,8 @@ def export(arguments: Sequence[str]) -> int:
     if format is None:
         _emit(with_ranks(pd.read_parquet(shipping.find_run(study, run).scores_path)), out, name)
         return DONE
+    if out and out.suffix == ".ubj":
+        raise ConfigError(f"The model is written as text, and XGBoost would take {out} for binary. End it in .json.")
     content, notes = shipping.export(study, format.lower(), run)
     if out is None:
         sys.stdout.write(content.decode())

@@ -82,6 +82,8 @@ def show_review(summary: Summary) -> None:
         out.print(evidence)
     for each in summary.recommendations:
         out.print(f"  {each.axis}={each.value or 'any'}. {wording.alternatives(summary, each)}")
+    if leaderboard.advice_departs_from_the_winner(summary):
+        out.print(f"  {wording.ADVICE_DEPARTS}")
     if len(summary.fidelity) > 1 and summary.recommendations:
         out.print(f"  {wording.best_guide(summary)}")
     if summary.smaller_run:

@@ -50,8 +50,8 @@ class Metric(NamedTuple):
         if key == "cutoff" and number and number.is_integer():
             return self._replace(depth=int(number))
         raise ConfigError(
-            f"{self.name} takes no {key}={value}. A metric that counts relevant documents takes rel=2, NDCG takes "
-            "dcg=log2 or dcg=exp-log2, and RBP takes p=0.8."
+            f"{self.name} takes no {key}={value}. A metric that counts relevant documents takes a rel above 0, NDCG "
+            "takes dcg=log2 or dcg=exp-log2, and RBP takes a p between 0 and 1."
         )
 
     def __str__(self) -> str:

@@ -130,6 +130,9 @@ class Model:
     def formula(self) -> Formula:
         return lightgbm_file.formula(self.booster, self.iterations)
 
+    def as_meant(self) -> "Model":
+        return self
+
     def on_one_thread(self) -> "Model":
         return replace(self, threads=1)
 

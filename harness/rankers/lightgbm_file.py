@@ -37,7 +37,7 @@ def inputs(booster: lightgbm.Booster) -> Inputs:
     listed = booster.params.get("categorical_feature") or booster.params.get("categorical_column") or []
     places = sorted(int(place) for place in listed)
     if levels and len(levels) != len(places):
-        raise DataError("it does not say which of its columns pandas turned from categories into codes")
+        raise DataError("it does not say which columns were pandas categories. Give its scores as a column instead")
     categories = {names[at]: list(as_name(pd.Series(own))) for at, own in zip(places, levels, strict=False)}
     return Inputs(None if names[0] == "Column_0" else names, len(names), categories)
 

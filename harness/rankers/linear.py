@@ -86,6 +86,9 @@ class Model:
         standardised = dict(zip(self.columns, map(Standardised, self.means, self.deviations), strict=True))
         return Formula([], dict(zip(self.columns, self.weights, strict=False)), standardised, self.weights[-1])
 
+    def as_meant(self) -> "Model":
+        return self
+
     def on_one_thread(self) -> "Model":
         return self
 

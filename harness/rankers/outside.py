@@ -1,5 +1,6 @@
 """A model that was trained elsewhere, such as the one in production, on the rows of a study."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,7 @@ import pandas as pd
 
 from harness.arrays import Array
 from harness.data.columns import find
+from harness.data.formats.text import head
 from harness.data.hashing import hash_text
 from harness.data.reading import Sheet
 from harness.data.spool import blocks_of
@@ -16,6 +18,7 @@ from harness.rankers.protocol import Inputs, Model
 from harness.rankers.scorer import Scorer, Signature
 
 _SMOOTHED_ROWS, _NUDGES = 60_000, 3
+_AS_NUMBERS = {"False": "0", "True": "1"}  # as the data holds them
 _NUDGE = 0.05  # of the rows, in the order of a feature's values
 
 
@@ -26,7 +29,7 @@ def open_model(path: Path) -> tuple[Model, Inputs]:
         if library is None:
             raise DataError("save it with the booster's own `save_model`. A pickle is never opened, as it can run code")
         model = ranker_named(library).load(content.replace(b"\r\n", b"\n") if library == "lightgbm" else content)
-        return model, model.inputs()
+        return model.as_meant(), model.inputs()
     except Exception as error:  # each library has errors of its own
         cause = str(error) if isinstance(error, DataError) else "its library cannot read it. Use its `save_model`"
         raise DataError(f"{path} is of no use as a LightGBM or XGBoost model: {cause}.") from None
@@ -48,7 +51,10 @@ def score(path: Path, sheet: Sheet) -> tuple[Array, Array]:
     if absent := [name for name in names if not find(name, have)]:
         raise DataError(f"{path} needs the features {some(absent, 10)}, which the data lacks.")
     columns = {name: have.index(str(find(name, have))) for name in names}
-    scorer = Scorer(Signature("", names, inputs.categories, 0.0, "order", dict.fromkeys(names, len(sheet.rows))), model)
+    categories = dict(inputs.categories)
+    for name in (name for name in categories if have[columns[name]] not in sheet.schema.categories):
+        categories[name] = [_AS_NUMBERS.get(level, level) for level in categories[name]]
+    scorer = Scorer(Signature("", names, categories, 0.0, "order", dict.fromkeys(names, len(sheet.rows))), model)
 
     def encoded(rows: slice | Array) -> Array:
         block = sheet.features[rows]
@@ -64,8 +70,21 @@ def score(path: Path, sheet: Sheet) -> tuple[Array, Array]:
     keys, smoothed = hash_text(sheet.rows["query"]), np.full(len(scores), np.nan)
     sample = np.flatnonzero(keys <= np.sort(keys)[:_SMOOTHED_ROWS][-1])
     numeric = [at for at, name in enumerate(names) if name not in {*inputs.categories, *sheet.schema.categories}]
+    if sheet.form == "letor" and inputs.absent_is_missing:
+        _check_zeros(path, sheet, scorer, encoded(sample))
     smoothed[sample] = _smoothed(scorer, encoded(sample), numeric)
     return scores, smoothed
+
+
+def _check_zeros(path: Path, sheet: Sheet, scorer: Scorer, features: Array) -> None:
+    """To XGBoost, what a sparse file leaves out is missing. The model cannot say if it was trained on one."""
+    lines = [line.partition("#")[0] for line in head(Path(sheet.rows["file"].iloc[0]))]
+    is_sparse = any(0 < len(re.findall(r"\s\d+:", line)) < len(sheet.schema.features) for line in lines)
+    if is_sparse and (scorer.score(features) != scorer.score(np.where(features == 0, np.nan, features))).any():
+        raise DataError(
+            f"The data leaves features out of its lines, and {path} scores them otherwise as 0 than as missing. Write "
+            "every feature, as 0 or as NULL, whichever the model was trained on."
+        )
 
 
 def _as_read(values: Array, levels: list[str] | None) -> Array:

@@ -58,6 +58,7 @@ class Inputs(NamedTuple):
     names: list[str] | None
     width: int
     categories: dict[str, list[str]]
+    absent_is_missing: bool = False  # in sparse input, where to other libraries it is 0
 
 
 class Model(Protocol):
@@ -82,6 +83,9 @@ class Model(Protocol):
 
     def formula(self) -> Formula:
         """A split on a category has NaN as its threshold."""
+
+    def as_meant(self) -> "Model":
+        """Without the trees past its best round, if the file kept them."""
 
     def on_one_thread(self) -> "Model": ...
 

@@ -116,6 +116,10 @@ class Model:
     def formula(self) -> Formula:
         return xgboost_file.formula(self.booster)
 
+    def as_meant(self) -> "Model":
+        best = self.booster.attr("best_iteration")
+        return self if best is None else Model(self.booster[: int(best) + 1])
+
     def on_one_thread(self) -> "Model":
         (booster := self.booster.copy()).set_param({"nthread": 1})
         return Model(booster)

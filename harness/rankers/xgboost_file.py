@@ -36,7 +36,9 @@ def inputs(booster: xgboost.Booster) -> Inputs:
         raise DataError("it gives a score for each of several classes, and a ranking needs one")
     stored = booster.get_categories(export_to_arrow=True).to_arrow() if "c" in (booster.feature_types or ()) else ()
     categories = {name: list(as_name(levels.to_pandas())) for name, levels in stored or () if levels is not None}
-    return Inputs(list(booster.feature_names) if booster.feature_names else None, booster.num_features(), categories)
+    return Inputs(
+        list(booster.feature_names) if booster.feature_names else None, booster.num_features(), categories, True
+    )
 
 
 def native(booster: xgboost.Booster, named: Inputs, offset: float, sigmoid: bool) -> bytes:

@@ -28,6 +28,7 @@ _CLICK_VIEWS: dict[View, str] = {
     "condensed": "shown only",
     "true": "true",
 }
+ADVICE_DEPARTS = "This advice is for your next training. It rests on all runs, and not on the one that validated best."
 _OUTCOMES = {"better": "Better", "equivalent": "As good", "cannot_tell": "Too close to call", "worse": "Worse"}
 _WHAT_IT_SEES = {
     "pointwise": "also counts errors that change no order",
@@ -138,7 +139,7 @@ def alternatives(summary: Summary, recommendation: Recommendation) -> str:
 
 def _briefly(effect: Effect) -> str:
     time = f", {effect.time_ratio:.1f}× the time" if effect.time_ratio else ""
-    return f"{quoted(effect.value)} ({signed(effect.difference)}{time})"
+    return f"{'without ' * (effect.axis == 'data.without')}{quoted(effect.value)} ({signed(effect.difference)}{time})"
 
 
 def conditions(values: Mapping[str, str]) -> str:

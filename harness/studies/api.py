@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from harness.config import INPUT_KEYS, plain
+from harness.data.formats.table import from_nested, is_nested
 from harness.data.judgments import Judgments
 from harness.data.ranking_data import RankingData
 from harness.data.reading import Given, as_given
@@ -90,6 +91,8 @@ def _workspace(root: Root) -> Workspace:
 
 
 def _given(data: Any) -> Given:
+    if is_nested(data):
+        return from_nested(data)
     return data.to_frame() if isinstance(data, RankingData) else as_given(data)
 
 
@@ -137,6 +140,8 @@ def _is_column(source: Any, data: Any) -> bool:
 def _run_source(source: Any, data: Any) -> RunSource:
     if _is_column(source, data) or isinstance(source, pd.DataFrame):
         return source
+    if is_nested(source):
+        return from_nested(source)
     if isinstance(source, str | os.PathLike):
         return Path(source).expanduser()
     if isinstance(source, pd.Series) and isinstance(data, pd.DataFrame) and not source.index.equals(data.index):

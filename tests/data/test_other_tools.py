@@ -149,6 +149,7 @@ def test_judgments_and_the_column_names_of_pyterrier_and_ir_measures():
     )
     assert [figure(name) for name in ("ranx.json", "beir.tsv", "quepid.csv")] == [pytest.approx(figure())] * 3
     assert any("'wok'" in note for note in harness.compare("quepid.csv", {"run": RUN}).summary.data.notes)
+    assert figure(json.loads(nested(QRELS, "label")), json.loads(nested(RUN, "score"))) == pytest.approx(figure())
     terrier = RANKED.rename(columns={"query": "qid", "doc": "docno"}).assign(docid=RUN.index, query="words")
     assert figure(QRELS.set_axis(["qid", "docno", "label"], axis=1), terrier) == figure()
     measures = QRELS.set_axis(["query_id", "doc_id", "relevance"], axis=1).assign(iteration="0")

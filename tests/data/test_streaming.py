@@ -41,7 +41,8 @@ def with_cell(column, row, value):
     ids=["plain", "shuffled", "a late fraction", "line breaks in cells"],
 )
 @pytest.mark.parametrize("name", ["data.csv", "data.parquet"])
-def test_features_stay_on_disk_and_equal_the_frames(frame, name):
+def test_features_stay_on_disk_and_equal_the_frames(frame, name, monkeypatch):
+    monkeypatch.delattr("harness.data.reading.read_table")  # which would read it whole
     frame = frame.infer_objects()
     (frame.to_csv if name.endswith("csv") else frame.to_parquet)(name, index=False)
     found = harness.load(name)

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 import xgboost
 from comparison.handmade import as_given, as_trained, at_one, duels, hits, reviewed, scoring
-from support import table
+from support import as_letor, table
 
 import harness
 
@@ -93,3 +93,26 @@ def test_a_much_smaller_run_is_named_if_it_is_as_good(size, right, named):
     ]
     found = reviewed(duels(1000), [as_given("old", scoring(hits(500, 500))), *runs], at_one()).smaller_run
     assert (found and found.split("/")[0]) == named
+
+
+def test_a_model_that_stopped_early_is_scored_as_its_library_scores_it():
+    rows, other = searches(), searches(20, seed=1)
+    parts = [(each[["a", "b"]].assign(fresh=(each["b"] > 0)), each["label"]) for each in (rows, other)]
+    model = xgboost.XGBRegressor(early_stopping_rounds=20).fit(*parts[0], eval_set=parts[1:], verbose=False)
+    model.save_model("early.json")
+    inputs = parts[0][0].astype({"fresh": "category"})[["fresh"]]
+    booster = lightgbm.train({"verbosity": -1}, lightgbm.Dataset(inputs, rows["label"]), 3)
+    booster.save_model("flag.txt")
+    for file, wanted in (("early.json", model.predict(parts[0][0])), ("flag.txt", booster.predict(inputs))):
+        found = harness.load(rows.assign(fresh=rows["b"] > 0), incumbent=file).rows.sort_values("input_order")
+        np.testing.assert_allclose(found["incumbent"], wanted, atol=1e-6)
+
+
+def test_xgboost_on_a_sparse_letor_file_is_refused_and_on_a_dense_one_is_not():
+    rows = table().assign(a=lambda rows: rows["a"].clip(lower=0))
+    xgboost.train({}, xgboost.DMatrix(rows[["a", "b", "c"]].to_numpy(), rows["label"]), 3).save_model("live.json")
+    Path("dense.txt").write_text(as_letor(rows))
+    Path("sparse.txt").write_text(as_letor(rows).replace(" 1:0.0 ", " "))
+    assert harness.load("dense.txt", incumbent="live.json").has("incumbent")
+    with pytest.raises(harness.DataError, match="as 0 than as missing"):
+        harness.load("sparse.txt", incumbent="live.json")

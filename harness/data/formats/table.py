@@ -3,9 +3,10 @@
 import csv
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from itertools import islice
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -125,12 +126,24 @@ def _read_json(path: Path, limit: int | None = None) -> pd.DataFrame:
     return pd.json_normalize(list(records.values())).set_axis(list(records))
 
 
+def is_nested(document: Any) -> bool:
+    """Whether it is `{query: {doc: number}}`."""
+    return isinstance(document, Mapping) and all(
+        isinstance(scores, Mapping) and all(isinstance(score, Real) for score in scores.values())
+        for scores in document.values()
+    )
+
+
+def from_nested(document: Mapping[Any, Mapping[Any, float]]) -> pd.DataFrame:
+    rows = [(query, doc, score) for query, scores in document.items() for doc, score in scores.items()]
+    return pd.DataFrame(rows, range(1, len(rows) + 1), ["query", "doc", "score"])
+
+
 def _from_document(document: Any, path: Path) -> pd.DataFrame:
-    if isinstance(document, dict) and all(isinstance(scores, dict) for scores in document.values()):
-        rows = [(query, doc, score) for query, scores in document.items() for doc, score in scores.items()]
-        return pd.DataFrame(rows, range(1, len(rows) + 1), ["query", "doc", "score"])
+    if is_nested(document):
+        return from_nested(document)
     if not (isinstance(document, list) and all(isinstance(row, dict) for row in document)):
-        raise DataError(f"{path} must be a list of rows, one row a line, or of the form {{query: {{doc: score}}}}.")
+        raise DataError(f"{path} must be a list of rows (orient=records), a row a line, or {{query: {{doc: score}}}}.")
     return pd.json_normalize(document).set_axis(range(1, len(document) + 1))
 
 

@@ -66,7 +66,7 @@ def opened(path: Path) -> Iterator[IO[bytes]]:
     except ValueError as error:
         if "ZIP file" not in str(error):
             raise
-        raise DataError(f"{path} must hold exactly one file. Unpack it, and name the file or its folder.") from None
+        raise DataError(f"{path} must hold one file, and no hidden one as a Mac adds. Unpack it.") from None
 
 
 @lru_cache(1)
@@ -142,6 +142,11 @@ def format_of(path: Path) -> Format:
 
 
 def not_utf8(path: Path) -> DataError:
+    if plain_name(path) != path.name:
+        return DataError(
+            f"{path} holds no {_encoding.get().upper()} text. "
+            "Set data.encoding or, if it holds Parquet or a workbook, unpack it."
+        )
     return DataError(
         f"{path} is not {_encoding.get().upper()} text. Name its encoding, as in data.encoding=cp1252 or "
         "data.encoding=utf-16, or save it as UTF-8 (in Excel: CSV UTF-8)."
