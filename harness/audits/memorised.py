@@ -1,7 +1,7 @@
 """Whether a model from elsewhere was trained on the test queries, and so has an unfair lead.
 
 Such a model has fitted the noise in these very labels, and loses that when its inputs are nudged. An honest model
-loses next to nothing. This is the neighbourhood test of membership (Mattern et al., 2023).
+loses next to nothing.
 """
 
 import numpy as np

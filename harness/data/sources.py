@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from harness.config import DataConfig
-from harness.data.formats.parquet import is_empty_part
+from harness.data.formats.parquet import dataset_files, is_empty_part
 from harness.errors import DataError, some
 
 PARTS = {
@@ -95,13 +95,15 @@ def _data_files(entry: Path) -> list[Path]:
     """A folder counts if it is a table or a partition as Spark writes them."""
     if _NOT_DATA.search(entry.name):
         return []
-    if entry.is_file():
-        return [] if entry.suffix == ".parquet" and entry.name.startswith("part-") and is_empty_part(entry) else [entry]
-    is_spark = "=" in entry.name or entry.suffix == ".parquet" or any(entry.glob("part-*.parquet"))
-    inside = [file for inner in sorted(entry.iterdir()) for file in _data_files(inner)] if is_spark else []
-    if odd := [file for file in inside if file.suffix != ".parquet"]:
+    is_spark = entry.is_dir() and ("=" in entry.name or entry.suffix == ".parquet" or any(entry.glob("part-*.parquet")))
+    files = dataset_files(entry) if is_spark else [entry] * entry.is_file()
+    if is_spark and (odd := [file for file in files if file.suffix != ".parquet"]):
         raise DataError(f"{odd[0]} is in a partition's folder, and only Parquet is read from those. Convert it.")
-    return inside
+    return [file for file in files if not (_is_part(file) and is_empty_part(file))]
+
+
+def _is_part(file: Path) -> bool:
+    return file.name.startswith("part-") and file.suffix == ".parquet"
 
 
 def _entries(path: str) -> list[Path]:
@@ -115,7 +117,7 @@ def _entries(path: str) -> list[Path]:
 
 def _table_of(file: Path) -> Path:
     """Spark names the folder, and only numbers the files. A partition becomes a column, and needs no name."""
-    if not (file.name.startswith("part-") and file.suffix == ".parquet"):
+    if not _is_part(file):
         return file
     return next(folder for folder in file.absolute().parents if "=" not in folder.name)
 

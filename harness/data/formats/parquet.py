@@ -18,6 +18,13 @@ def parquet_pieces(path: Path, rows: int) -> Iterator[pa.Table]:
     return (_completed(pa.Table.from_batches([batch]), partition) for batch in file.iter_batches(rows))
 
 
+def dataset_files(folder: Path) -> list[Path]:
+    """Without Spark's markers, checksums and unfinished work."""
+    from pyarrow import dataset  # slow to load
+
+    return sorted(map(Path, dataset.dataset(folder, pa.schema([]), "parquet").files))
+
+
 def is_empty_part(path: Path) -> bool:
     """Spark writes a file for each task, even for one that had no rows."""
     with suppress(pa.ArrowException):  # reading it will say what is wrong
