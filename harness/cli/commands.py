@@ -211,9 +211,8 @@ def _conclude(
 ) -> int:
     def show(summary: Summary) -> None:
         display.bar.stop()
-        with suppress(
-            BrokenPipeError, SystemExit
-        ):  # a reader such as `head` has left, and the report is still to write
+        # A reader such as `head` may have left, and the report is still to write.
+        with suppress(BrokenPipeError, SystemExit):
             terminal.show_review(summary)
 
     display.stage("Reviewing")

@@ -17,7 +17,7 @@ from harness.config import Config, amended, flatten, parse
 from harness.credentials import escaped
 from harness.errors import ConfigError, HarnessError, suggest
 from harness.files import CONF
-from harness.grid.keys import objective_config
+from harness.grid.keys import MAPPINGS, objective_config
 
 # Values that are text as typed. Hydra would read 2024_01 as a number, and refuse `(`, `=` or non-ASCII.
 _TEXT_KEY = re.compile(
@@ -84,10 +84,7 @@ def _explain(error: Exception) -> str:
         group, _, value = error.missing_cfg_file.rpartition("/")
         return f"Unknown {group} {value!r}. {suggest(value, error.options or [])}"
     if key := re.match(r"Could not override '([^']*)'", message):
-        if (
-            key[1].startswith(("ranker.params.", "ranker.monotone.", "data.grades.", "data.feature_sets."))
-            or key[1] == "experiment"
-        ):
+        if key[1].startswith(MAPPINGS) or key[1] == "experiment":
             return f"{key[1]} is not there until you add it: write +{key[1]}=..."
         known: Any = OmegaConf.to_container(OmegaConf.load(f"{CONF}/config.yaml"))
         close = get_close_matches(key[1], [*known, *flatten(known)], n=1)

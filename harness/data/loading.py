@@ -42,14 +42,15 @@ def load(
         earlier, counts = counts, read_votes(config.clicks, config, []).joinable().counts
         if counts is None or earlier is not None:
             raise ConfigError("data.clicks must name the one click log: a table with a click and a position column.")
-    own = _for_features(for_reading(config, models), has_labels=judgments is not None, has_log=counts is not None)
+    readable = for_reading(config, models)
+    own = _for_features(readable, has_labels=judgments is not None, has_log=counts is not None)
     if frame is not None:
         sheet = read_sheet(frame, own, notes)
     elif config.path is not None:
         with decoding(config.encoding):
             sheet = _read_files(config.path, config, own, notes, on_progress)
     else:
-        sheet = _built_in(for_reading(config, models))
+        sheet = _built_in(readable)
         depth = depth or (None if config.simulator.sessions else simulator.POOL_DEPTH)
     if counts is not None:
         if sheet.counts is not None or "doc" not in sheet.rows:

@@ -17,10 +17,9 @@ PARTS = {
     "val": "valid", "dev": "valid",
     "test": "test", "testing": "test", "testset": "test",
 }  # fmt: skip
-_NOT_DATA = re.compile(
-    r"(?i)^([._]|readme|licen[cs]e)|\.(query|group|weight|init|position|base_margin|bin|md|crc|pdf)$"
-)
 SIDE_FILES = (".query", ".group", ".weight", ".init", ".position", ".base_margin", ".bin")  # LightGBM's and XGBoost's
+_OTHER_ENDINGS = "|".join(map(re.escape, (*SIDE_FILES, ".md", ".crc", ".pdf")))
+_NOT_DATA = re.compile(rf"(?i)^([._]|readme|licen[cs]e)|({_OTHER_ENDINGS})$")
 
 
 def is_found(path: str) -> bool:

@@ -27,13 +27,8 @@ MODEL_LABELS, SELF_MATCHES = "data.model_labels", "data.self_matches"
 REVIEWING = ("baseline", "eval", "judge", "fail_on", "tracking")
 _GROUPS = ("ranker", "objective", "unjudged", "pairs")  # a member's name stands for the group
 _LAUNCHER = ("hydra/launcher", "hydra.launcher.")
-_OPEN_ENDED = (
-    "ranker.params.",
-    "ranker.monotone.",
-    "data.grades.",
-    "data.feature_sets.",
-    "objective._target_",
-)  # Hydra wants a + in front of these
+MAPPINGS = ("ranker.params.", "ranker.monotone.", "data.grades.", "data.feature_sets.")  # the user names their keys
+_OPEN_ENDED = (*MAPPINGS, "objective._target_")  # Hydra wants a + in front of these
 
 
 def allow_only(keys: Sequence[str], prefixes: Sequence[str], command: str) -> None:

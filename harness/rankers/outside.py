@@ -70,9 +70,10 @@ def score(path: Path, sheet: Sheet) -> tuple[Array, Array]:
     keys, smoothed = hash_text(sheet.rows["query"]), np.full(len(scores), np.nan)
     sample = np.flatnonzero(keys <= np.sort(keys)[:_SMOOTHED_ROWS][-1])
     numeric = [at for at, name in enumerate(names) if name not in {*inputs.categories, *sheet.schema.categories}]
+    sampled = encoded(sample)
     if sheet.form == "letor" and inputs.absent_is_missing:
-        _check_zeros(path, sheet, scorer, encoded(sample))
-    smoothed[sample] = _smoothed(scorer, encoded(sample), numeric)
+        _check_zeros(path, sheet, scorer, sampled)
+    smoothed[sample] = _smoothed(scorer, sampled, numeric)
     return scores, smoothed
 
 

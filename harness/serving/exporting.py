@@ -47,21 +47,15 @@ def export_model(scorer: Scorer, data: RankingData, format: str, name: str) -> E
 
 def _native(scorer: Scorer, features: Array) -> Export:
     signature = scorer.signature
-    named, is_sigmoid = (
-        Inputs(signature.features, len(signature.features), signature.categories),
-        signature.meaning == "probability",
-    )
-    content = scorer.model.native(named, signature.start, is_sigmoid)
+    named = Inputs(signature.features, len(signature.features), signature.categories)
+    content = scorer.model.native(named, signature.start, signature.meaning == "probability")
     _check(scorer.link(ranker_named(signature.ranker).load(content).predict(features)), scorer.score(features))
     return Export(content, [])
 
 
 def _for_engine(scorer: Scorer, data: RankingData, features: Array, format: str, name: str) -> Export:
-    signature, engine, margins = (
-        scorer.signature,
-        ENGINES[format],
-        scorer.model.predict(features) + scorer.signature.start,
-    )
+    signature, engine = scorer.signature, ENGINES[format]
+    margins = scorer.model.predict(features) + signature.start
     lacking = {data.feature_names[place] for place in data.incomplete_features}
     incomplete = {place for place, feature in enumerate(signature.features) if feature in lacking}
     formula = scorer.model.formula()
