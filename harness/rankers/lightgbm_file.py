@@ -53,5 +53,5 @@ def native(text: str, named: Inputs, offset: float, sigmoid: bool) -> bytes:
     if not re.search(r"(?m)^objective=(?!custom)", text):
         text = re.sub(r"(?m)^(objective=.*\n)?(?=feature_names=)", f"objective={objective}\n", text, count=1)
         text = text.replace("[objective: custom]", f"[objective: {objective.split()[0]}]")
-    levels = json.dumps([named.categories[name] for name in named.names or () if name in named.categories] or None)
+    levels = json.dumps([named.levels(name) for name in named.names or () if name in named.categories] or None)
     return f"{text.rpartition('pandas_categorical:')[0]}pandas_categorical:{levels}\n".encode()

@@ -1,5 +1,6 @@
 """What the sweep asks of a ranker."""
 
+import re
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
@@ -59,6 +60,11 @@ class Inputs(NamedTuple):
     width: int
     categories: dict[str, list[str]]
     absent_is_missing: bool = False  # in sparse input, where to other libraries it is 0
+
+    def levels(self, name: str) -> list[str] | list[int]:
+        """A feature's categories as pandas would read them, since the boosters do not take "7" for 7."""
+        own = self.categories[name]
+        return list(map(int, own)) if all(re.fullmatch(r"0|-?[1-9]\d{0,17}", level) for level in own) else own
 
 
 class Model(Protocol):

@@ -58,7 +58,7 @@ def native(booster: xgboost.Booster, named: Inputs, offset: float, sigmoid: bool
 def _example(named: Inputs, objective: str) -> Any:
     """XGBoost's own way to write this objective and these categories."""
     columns = {
-        f"f{place}": pd.Categorical.from_codes([0, 0], named.categories[name]) if name in named.categories else [0, 1]
+        f"f{place}": pd.Categorical.from_codes([0, 0], named.levels(name)) if name in named.categories else [0, 1]
         for place, name in enumerate(named.names or ())
     }
     data = xgboost.DMatrix(pd.DataFrame(columns), [0, 1], enable_categorical=True, nthread=1)

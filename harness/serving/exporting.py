@@ -50,7 +50,8 @@ def _native(scorer: Scorer, features: Array) -> Export:
     named = Inputs(signature.features, len(signature.features), signature.categories)
     content = scorer.model.native(named, signature.start, signature.meaning == "probability")
     _check(scorer.link(ranker_named(signature.ranker).load(content).predict(features)), scorer.score(features))
-    return Export(content, [])
+    note = f"Pass {some(signature.categories, 10)} as pandas categories. The booster takes a plain number for a code."
+    return Export(content, [note] if signature.categories else [])
 
 
 def _for_engine(scorer: Scorer, data: RankingData, features: Array, format: str, name: str) -> Export:

@@ -203,3 +203,9 @@ def test_a_long_temporary_folder_and_a_folder_as_mlflows_store(here):
     environment = os.environ | {"TMPDIR": str(long), "MLFLOW_TRACKING_URI": "./mlruns"}
     finish(start("data.path=data.csv", "ranker=linear", "name=s", env=environment))
     assert Path("mlruns/mlflow.db").is_file() and summary_of("s")["mlflow_run_id"]
+
+
+def test_only_quepids_layout_may_have_a_row_of_one_cell():
+    Path("data.csv").write_text(FRAME[["query", "label", "a"]].to_csv(index=False) + "q3\n")
+    with pytest.raises(harness.DataError, match="line 122: 1 cells"):
+        harness.load("data.csv")

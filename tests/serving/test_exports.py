@@ -124,3 +124,17 @@ def test_constraints_hold_on_the_shipped_model_and_its_export_is_the_next_incumb
     loaded = harness.load("data.csv", incumbent="live.model").rows.sort_values("input_order")
     np.testing.assert_allclose(loaded["incumbent"], harness.open_review("s").predict(rows)["score"], atol=1e-6)
     assert command("export", "s", "format=ranklib") == command(*keys, "+ranker.monotone.d=up") == 2
+
+
+@pytest.mark.parametrize("ranker", ["lightgbm", "xgboost"])
+def test_a_native_file_knows_categories_that_are_whole_numbers(ranker):
+    rows = table().assign(shop=lambda rows: np.where(rows["label"] > 0, 70, 8))[["query", "label", "shop"]]
+    data = harness.load(rows, categorical=["shop"])
+    scorer = scorer_of(data, ranker={"name": ranker, "rounds": 5, "recipe": "stock"})
+    (content, notes), inputs = export_model(scorer, data, "native", "s"), rows[["shop"]].astype("category")
+    if ranker == "lightgbm":
+        found = lightgbm.Booster(model_str=content.decode()).predict(inputs)
+    else:
+        found = xgboost.Booster(model_file=bytearray(content)).inplace_predict(inputs)
+    np.testing.assert_allclose(found, scorer.score_frame(rows), atol=1e-5)
+    assert "shop" in notes[-1]

@@ -23,7 +23,7 @@ from harness.errors import DataError
 Names = Callable[[str], bool]
 _BATCH_ROWS = 200_000
 _HEAD_LINES, _SAMPLED_LINES = 50, 500
-_QUEPID_COLUMNS = 3  # it writes a query that has no rating as a row of one cell
+_QUEPID_HEADER = ["query", "docid", "rating"]  # it writes a query that has no rating as a row of one cell
 _DECIMAL_COMMA = re.compile(r"[-+]?(0,\d+|\d+,(\d{1,2}|\d{4,}))")
 _GROUPED_BY_POINTS = r"^[-+]?[1-9]\d{0,2}(\.\d{3})+(,\d+)?$"
 
@@ -160,7 +160,7 @@ class Delimited:
         with suppress(pa.ArrowInvalid), opened(self.path) as file:
             return self._frame(pyarrow.csv.read_csv(file, *self._options(threads=True)))
         # Only a single thread knows the number of the row at fault.
-        self._lone = [] if len(self._names) == _QUEPID_COLUMNS else None
+        self._lone = [] if [name.strip().lower() for name in self._names] == _QUEPID_HEADER else None
         with self._naming_ragged_rows(), opened(self.path) as file:
             return self._frame(pyarrow.csv.read_csv(file, *self._options(threads=False)))
 
