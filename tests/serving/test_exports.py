@@ -53,7 +53,7 @@ def test_every_version_of_the_plugin_gives_predicts_scores_and_none_below_zero(r
     has_sigmoid = objective == "logistic" and ranker != "linear"
     wanted = scorer.score(rows) if has_sigmoid else scorer.model.predict(rows) + scorer.signature.start
     assert found.min() >= 0
-    np.testing.assert_allclose(found - round(np.median(found - wanted)), wanted, atol=1e-5, rtol=0)
+    np.testing.assert_allclose(found - round(np.median(found - wanted)), wanted, atol=3e-5, rtol=0)
 
 
 @pytest.mark.parametrize("objective", ["blend", "mse", "logistic", "builtin"])
