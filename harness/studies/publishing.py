@@ -111,13 +111,15 @@ def publish(
     try:
         ids = [study.record.id, *(record.id for record in study.retired())]
         arguments = summary, files, ids, study.workspace.tracking(tracking), study.workspace.root
-        summary = helper.call(calls.log, *arguments) if helper else calls.log(*arguments)
+        summary, notices = helper.call(calls.log, *arguments) if helper else calls.log(*arguments)
+        for notice in notices:
+            warn(notice)
     except Exception as error:  # a dead server, a locked store, a full disk: the records are safe regardless
         warn(f"MLflow was not updated: {_reason(error)}\nLog what is missing later with: {again}")
         if _REFUSED.search(str(error)):
             warn(
                 "Credentials are never stored. Give them in tracking.uri= or MLFLOW_TRACKING_URI, or for a server "
-                "set MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD."
+                "set MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD. If you did, ask for access."
             )
     store_report(study, {SUMMARY: summary.to_json()}, warn)  # now with MLflow's ids
     return summary

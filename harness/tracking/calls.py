@@ -15,7 +15,7 @@ def open_store(config: TrackingConfig) -> None:
 
 def log(
     summary: Summary, files: Mapping[str, bytes | None], ids: Sequence[str], config: TrackingConfig, root: Path
-) -> Summary:
+) -> tuple[Summary, list[str]]:
     """`ids` are the study's, and then those of the studies that held its name before."""
     from harness.tracking.logging import Lineage, log_review
 

@@ -35,7 +35,7 @@ def tracking_uri(given: str | None, root: Path, default: str) -> str:
 def to_store(config: TrackingConfig, root: Path) -> dict[str, Any]:
     """The settings as a study keeps them: a store within the project moves with it."""
     stored = plain(config)
-    if stored["uri"] and "?" not in stored["uri"] and (file := sqlite_file(tracking_uri(stored["uri"], root, ""))):
+    if stored["uri"] and (file := _plain_file(tracking_uri(stored["uri"], root, ""))):
         stored["uri"] = portable(file, root)
     return stored
 
@@ -46,6 +46,23 @@ def sqlite_uri(path: Path) -> str:
 
 def sqlite_file(uri: str) -> Path | None:
     return Path(unquote(uri.removeprefix(_SQLITE).partition("?")[0])) if uri.startswith(_SQLITE) else None
+
+
+def _plain_file(uri: str) -> Path | None:
+    """An address with options is the user's own, and stays as it is."""
+    return None if "?" in uri else sqlite_file(uri)
+
+
+def for_mlflow(uri: str) -> str:
+    """The address as the installed SQLAlchemy reads it: 2.1 decodes a path, and 2.0 neither does nor allows a `?`.
+
+    So the path goes as SQLite's own kind of address. Its slashes are encoded too, as MLflow makes any folder it sees.
+    """
+    if (file := _plain_file(uri)) is None:
+        return uri
+    from sqlalchemy import URL  # slow to load
+
+    return str(URL.create("sqlite", database=f"file:{quote(file.as_posix(), safe='')}", query={"uri": "true"}))
 
 
 def artifact_folder(database: Path) -> Path:
@@ -65,7 +82,7 @@ def ui_command(uri: str, port: int) -> tuple[list[str], dict[str, str]]:
     environment = {
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
         **os.environ,
-        "MLFLOW_BACKEND_STORE_URI": uri,  # anyone on the machine can read a command line
+        "MLFLOW_BACKEND_STORE_URI": for_mlflow(uri),  # anyone on the machine can read a command line
         "PATH": str(Path(sys.executable).parent),
     }
     return [sys.executable, "-m", "mlflow", "server", "--no-serve-artifacts", *options], environment

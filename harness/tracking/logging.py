@@ -23,7 +23,7 @@ from harness.tracking.entries import LEAD, Entry, key_for, run_entry, sweep_entr
 from harness.tracking.links import Links
 from harness.tracking.notes import HEADLINE, note_tags
 from harness.tracking.offering import offer_model, withdraw_model
-from harness.tracking.store import connect
+from harness.tracking.store import connect, server_version, writing
 from harness.tracking.timing import Span, run_spans, sweep_span
 from harness.tracking.views import save_view
 
@@ -38,10 +38,25 @@ class Lineage(NamedTuple):
 
 def log_review(
     summary: Summary, files: Mapping[str, bytes | None], lineage: Lineage, config: TrackingConfig, root: Path
-) -> Summary:
-    """`files` are the report's, and the model's path starts at `root`. Returns the summary with MLflow's ids."""
+) -> tuple[Summary, list[str]]:
+    """The summary with MLflow's ids, and what to tell the user.
+
+    `files` are the report's, and the model's path starts at `root`.
+    """
     client, experiment = connect(config)
-    found = list(_search(client, experiment, lineage.study))
+    with writing(config):
+        return _log(client, experiment, summary, files, lineage, root)
+
+
+def _log(
+    client: MlflowClient,
+    experiment: str,
+    summary: Summary,
+    files: Mapping[str, bytes | None],
+    lineage: Lineage,
+    root: Path,
+) -> tuple[Summary, list[str]]:
+    found, notices = list(_search(client, experiment, lineage.study)), []
     known = {run.data.tags.get(_RUN): run for run in found}
 
     def find_or_create(key: str, name: str, span: Span, tags: dict[str, str]) -> Run:
@@ -55,12 +70,15 @@ def log_review(
     for run in summary.runs:
         child = find_or_create(run.id, run.name, spans[run.id], {"mlflow.parentRunId": links.parent})
         ids[run.id], model_id = child.info.run_id, None
-        if run is summary.winner and summary.model:
-            model = offer_model(client, child, run, root / summary.model.path)
-            summary, model_id = (
-                replace(summary, model=replace(summary.model, mlflow_uri=model.model_uri)),
-                model.model_id,
-            )
+        if run is summary.winner and (shipped := summary.model):
+            if model := offer_model(client, child, run, root / shipped.path):
+                model_id = model.model_id
+                summary = replace(summary, model=replace(shipped, mlflow_uri=model.model_uri))
+            else:
+                notices.append(
+                    f"MLflow has all but the winner's model, which needs a server of version 3. This one's version is "
+                    f"{server_version(client)}. The model is in {shipped.path}"
+                )
         else:
             withdraw_model(client, child)
         _update(client, child, run_entry(summary, run, links), summary.data, run.seconds, model_id)
@@ -75,7 +93,7 @@ def log_review(
     _upload(client, parent, {**files, SUMMARY: summary.to_json()})
     _update(client, client.get_run(links.parent), entry, summary.data, _duration(parent, entry, whole))
     save_view(client, parent, summary, _within(lineage.study))
-    return summary
+    return summary, notices
 
 
 def _within(study: str) -> str:

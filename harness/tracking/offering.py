@@ -22,12 +22,17 @@ from harness.tracking.entries import run_params
 _MODEL = "harness.model"
 
 
-def offer_model(client: MlflowClient, run: Run, winner: RunSummary, folder: Path) -> LoggedModel:
-    """Log the winner's model unless it is there."""
+def offer_model(client: MlflowClient, run: Run, winner: RunSummary, folder: Path) -> LoggedModel | None:
+    """Log the winner's model unless it is there. None if the server has no logged models, as before MLflow 3."""
     logged = _model_of(client, run)
     if logged is None or not client.list_logged_model_artifacts(logged.model_id):
         withdraw_model(client, run)
-        logged = _log_model(client, run, winner.name, folder)
+        try:
+            logged = _log_model(client, run, winner.name, folder)
+        except MlflowException as error:
+            if error.error_code != "ENDPOINT_NOT_FOUND":
+                raise
+            return None
         client.set_tag(run.info.run_id, _MODEL, logged.model_uri)
     if not logged.params:
         client.log_model_params(logged.model_id, run_params(winner))

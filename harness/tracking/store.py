@@ -1,20 +1,25 @@
 """Opening the MLflow store, safely beside other processes that do the same."""
 
-from contextlib import suppress
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock
 from mlflow import MlflowClient, __version__
 from mlflow.exceptions import MlflowException
+from mlflow.utils.credentials import get_default_host_creds
+from mlflow.utils.rest_utils import http_request
 
 from harness.config import TrackingConfig
 from harness.errors import ConfigError
 from harness.files import PACKAGE, staged, write_bytes
 from harness.tracking import set_defaults, switched
-from harness.tracking.location import artifact_folder, sqlite_file, sqlite_uri
+from harness.tracking.location import artifact_folder, for_mlflow, sqlite_file, sqlite_uri
 from harness.tracking.moving import follow_move, rehome_default_experiment
 
 EMPTY_STORE = PACKAGE / "tracking" / "__pycache__" / f"empty-mlflow-{__version__}.db"
+_FORBIDDEN = re.compile("PERMISSION_DENIED|error code 403|403 Client Error")  # as JSON, as text, and for an artifact
 
 
 def connect(config: TrackingConfig) -> tuple[MlflowClient, str]:
@@ -24,20 +29,40 @@ def connect(config: TrackingConfig) -> tuple[MlflowClient, str]:
     if (file := sqlite_file(uri)) is not None:
         _create_once(file)
         follow_move(file, artifact_folder(file))
-    client = MlflowClient(uri)
+    client = MlflowClient(for_mlflow(uri))
     artifacts = artifact_folder(file).as_uri() if file else None
     experiment = client.get_experiment_by_name(config.experiment)
     if experiment is None:
         try:
-            return client, client.create_experiment(
-                config.experiment, artifacts, {"mlflow.experimentKind": "custom_model_development"}
-            )
+            with writing(config):
+                return client, client.create_experiment(
+                    config.experiment, artifacts, {"mlflow.experimentKind": "custom_model_development"}
+                )
         except MlflowException:  # another sweep may have been first
             if (experiment := client.get_experiment_by_name(config.experiment)) is None:
                 raise
     if experiment.lifecycle_stage == "deleted":  # it keeps its name
         raise ConfigError(f"The experiment {config.experiment} was deleted. Restore it, or set tracking.experiment.")
     return client, experiment.experiment_id
+
+
+@contextmanager
+def writing(config: TrackingConfig) -> Iterator[None]:
+    """For calls that follow a read. The login was good for that, so what a refusal lacks is a permission."""
+    try:
+        yield
+    except (MlflowException, OSError) as error:
+        if not _FORBIDDEN.search(str(error)):
+            raise
+        raise ConfigError(
+            f"This account may read MLflow, but not write to the experiment {config.experiment}. "
+            "Ask for that permission, or set tracking.experiment."
+        ) from None
+
+
+def server_version(client: MlflowClient) -> str:
+    answer = http_request(get_default_host_creds(client.tracking_uri), "/version", "GET", raise_on_status=False)
+    return str(answer.text).strip() if answer.ok else "unknown"
 
 
 def _create_once(file: Path) -> None:
@@ -56,6 +81,6 @@ def _create_once(file: Path) -> None:
                 return
             # Without a pool, no connection holds the draft open while it is renamed.
             with switched("MLFLOW_SQLALCHEMYSTORE_POOLCLASS", "NullPool"):
-                MlflowClient(sqlite_uri(draft)).search_experiments(max_results=1)
+                MlflowClient(for_mlflow(sqlite_uri(draft))).search_experiments(max_results=1)
             with suppress(OSError):  # the package may be read-only
                 write_bytes(EMPTY_STORE, draft.read_bytes())

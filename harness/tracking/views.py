@@ -11,6 +11,7 @@ from harness.report.wording import figure_name
 from harness.tracking.description import DECIDING
 from harness.tracking.entries import LEAD, key_for
 from harness.tracking.links import run_table
+from harness.tracking.location import for_mlflow
 
 _VIEW, _LATEST = "mlflow.sharedViewState.", "harness.view"
 _NAME = "attributes.`Run Name`"
@@ -46,7 +47,7 @@ def save_view(client: MlflowClient, parent: Run, summary: Summary, search: str) 
 def landing_page(config: TrackingConfig) -> str:
     """What follows the server's address to open the runs of the sweep that was reviewed last."""
     try:
-        experiment = MlflowClient(str(config.uri)).get_experiment_by_name(config.experiment)
+        experiment = MlflowClient(for_mlflow(str(config.uri))).get_experiment_by_name(config.experiment)
     except Exception:  # any driver's error: the server is about to report it
         return ""
     if experiment is None or experiment.lifecycle_stage == "deleted":

@@ -23,7 +23,7 @@ NOTE = "mlflow.note.content"
 @pytest.fixture(scope="module")
 def original(tmp_path_factory):
     """A sweep in a uv project, whose report folder had a file of the user's."""
-    folder = tmp_path_factory.mktemp("first") / "my 100% #1"
+    folder = tmp_path_factory.mktemp("first") / "my 100% #1? %41 検索"
     (folder / "reports/s").mkdir(parents=True)
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
@@ -74,6 +74,11 @@ def test_no_file_of_the_users_is_uploaded(original):
     uploaded = [path for path in (original / "outputs/mlflow-artifacts").rglob("*") if path.is_file()]
     assert {"MLmodel", "report.md"} <= {path.name for path in uploaded}
     assert [path for path in uploaded if b"# private" in path.read_bytes()] == []
+
+
+def test_nothing_is_written_beside_a_project_with_an_awkward_path(original):
+    assert list(original.parent.iterdir()) == [original] and summary_of("s", original)["mlflow_run_id"]
+    assert {path.name for path in original.iterdir()} == {"data.csv", "outputs", "pyproject.toml", "reports", "uv.lock"}
 
 
 def test_a_copy_leaves_the_original_alone(original, copy):
