@@ -37,7 +37,7 @@ class Executor(Protocol):
 
 def choose_executor(launcher: str, settings: Mapping[str, Any]) -> Executor:
     """From `hydra/launcher` and the keys under `hydra.launcher`."""
-    keys = {"local": ("cores",), "dask": ("address", "threads"), "basic": ()}
+    keys = {"local": ("cores",), "dask": ("address", "threads", "wait"), "basic": ()}
     if launcher not in keys:
         raise ConfigError(f"Unknown hydra/launcher {launcher!r}. {suggest(launcher, keys)}")
     for key, value in settings.items():
@@ -148,6 +148,7 @@ class DaskCluster:
 
     address: str
     threads: int = 1
+    wait: int = 600  # seconds, for a first worker
 
     @contextmanager
     def running(self, jobs: Sequence[Job], data: RankingData, snapshot: Path) -> Iterator[Iterator[ScoredRun]]:
@@ -159,17 +160,27 @@ class DaskCluster:
         address = self.address if self.address.startswith(("ws://", "wss://")) else public(self.address)
         try:
             client = distributed.Client(address, timeout=10, set_as_default=False)
-            client.wait_for_workers(1, timeout=60)
         except (OSError, ValueError) as error:
             raise ConfigError(
-                f"No Dask workers answer at {public(address)} ({error}). Check hydra.launcher.address."
+                f"No Dask scheduler answers at {public(address)} ({error}). Check hydra.launcher.address."
             ) from None
         with client:
-            yield _gather(client, self._submit(client, jobs, data), partial(self._submit, client, data=data))
+            try:
+                futures = self._submit(client, jobs, data) if jobs else {}
+            except TimeoutError:
+                raise ConfigError(
+                    f"The Dask cluster at {public(address)} had no worker within {self.wait} s. "
+                    "Start one, or raise hydra.launcher.wait."
+                ) from None
+            yield _gather(client, futures, partial(self._submit, client, data=data))
 
     def _submit(self, client: Any, jobs: Sequence[Job], data: RankingData) -> dict[Any, Job]:
-        (shared,) = client.scatter([data], broadcast=True, hash=False, direct=False, timeout=30)
-        return {client.submit(run_cell, *job, shared, self.threads, pure=False): job for job in jobs}
+        # Data can be sent only to a worker, and a cluster that scales starts one only for a task.
+        demand = client.submit(int, pure=False)
+        (shared,) = client.scatter([data], broadcast=True, hash=False, direct=False, timeout=self.wait)
+        futures = {client.submit(run_cell, *job, shared, self.threads, pure=False): job for job in jobs}
+        demand.release()
+        return futures
 
 
 def _gather(client: Any, futures: dict[Any, Job], submit: Callable[[list[Job]], dict[Any, Job]]) -> Iterator[ScoredRun]:
