@@ -27,6 +27,7 @@ from harness.training.imputation import impute
 from harness.training.parts import CondensedMetric, Part
 
 _THREADED_VALUES = 2_000_000  # below this, threads gain nothing, and on a busy machine they cost much
+_LARGEST_SCORE = 1e19  # losses and their statistics square it in float32
 
 
 @dataclass(frozen=True)
@@ -138,6 +139,8 @@ def _watch(fit: Fit, valid: Part, metric: CondensedMetric) -> tuple[pd.DataFrame
         value = average(metric(scores))
         values.append(np.nan if value is None else value)
         losses.append(bound.loss(scores.astype(np.float32)) / max(bound.rows.kept_queries.sum(), 1))
+        if np.isinf(losses[-1]) or not (np.abs(scores) < _LARGEST_SCORE).all():
+            raise FloatingPointError(f"Training diverged in round {round}. Lower ranker.learning_rate.")
         recent = _steadied(values, plan)
         if plan.patience is None or round <= plan.earliest or not recent <= best:
             best, best_round, best_scores = recent, round, scores
