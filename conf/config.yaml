@@ -43,6 +43,7 @@ data:
     propensity: null
   incumbent: null
   baselines: []
+  sparse_models: null
   features: null
   feature_sets: {}
   without: null

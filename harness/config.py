@@ -105,6 +105,7 @@ class DataConfig:
     columns: Columns = field(default_factory=Columns)
     incumbent: str | None = None
     baselines: Names = ()
+    sparse_models: Names | None = None
     features: Names | None = None
     feature_sets: dict[str, Annotated[Names, AfterValidator(_only_kept)]] = field(default_factory=dict)
     without: Annotated[str | None, AfterValidator(lambda name: None if name == "none" else name)] = None

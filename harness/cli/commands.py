@@ -149,12 +149,18 @@ def export(arguments: Sequence[str]) -> int:
         return DONE
     if out and out.suffix == ".ubj":
         raise ConfigError(f"The model is written as text, and XGBoost would take {out} for binary. End it in .json.")
-    content, notes = shipping.export(study, format.lower(), run)
+    model = shipping.export(study, format.lower(), run, out.name if out else None)
     if out is None:
-        sys.stdout.write(content.decode())
+        sys.stdout.write(model.content.decode())
+        lines = [*model.notes, *([model.wrapper.decode().strip()] if model.wrapper else [])]
     else:
-        write_bytes(out, content)
-    for line in [f"Wrote the model to {out}"] * bool(out) + notes:
+        lines = [f"Wrote the model to {out}", *model.notes]
+        if model.wrapper:
+            check_output(beside := out.with_suffix(".wrapper.json"), study, ())
+            write_bytes(beside, model.wrapper)
+            lines.append(f"Wrote the DefaultWrapperModel to {beside}")
+        write_bytes(out, model.content)
+    for line in lines:
         terminal.err.print(line)
     return DONE
 

@@ -9,7 +9,7 @@ import pandas as pd
 from harness.config import Columns, DataConfig, Depth, Simulator, plain
 from harness.data import simulator
 from harness.data.assemble import assemble, hide_outside_pool
-from harness.data.baselines import ModelReader, for_reading, with_baselines
+from harness.data.baselines import ModelReader, for_reading, with_baselines, without_rivals
 from harness.data.click_log import check_no_log_keys, is_click_name
 from harness.data.columns import LOG_ROLES, require, select_features
 from harness.data.formats.letor import sizes_file
@@ -63,7 +63,7 @@ def load(
     sheet = with_baselines(sheet, config, models)
     if config.incumbent in model_files(config):  # its scores cannot be ranks
         config = replace(config, incumbent=f"+{config.incumbent}")
-    data = assemble(sheet, judgments, config, notes)
+    data = without_rivals(assemble(sheet, judgments, config, notes))
     return (hide_outside_pool(data, depth) if depth else data).with_leaks()
 
 
@@ -161,7 +161,7 @@ def _source_key(config: DataConfig) -> str:
         files += list_files(path) if path in config.model_labels else locate(path)
     files += [file for path in files for file in _beside(path)]
     contents = [(str(path), file_digest(path)) for path in files]
-    return digest(contents, plain(config), source_digest("data/**/*.py", "rankers/outside.py", "arrays.py"))
+    return digest(contents, plain(config), source_digest("data/**/*.py", "rankers/*.py", "arrays.py"))
 
 
 def _for_features(config: DataConfig, has_labels: bool, has_log: bool) -> DataConfig:

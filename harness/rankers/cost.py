@@ -6,12 +6,12 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from harness.arrays import Array
-from harness.rankers.protocol import Model
+from harness.rankers.protocol import Predictor
 
 _DOCUMENTS, _TRIES = 1000, 3
 
 
-def serving_cost(model: Model, features: Array) -> dict[str, float]:
+def serving_cost(model: Predictor, features: Array) -> dict[str, float]:
     """Its trees, the size of its file, and the time to score a thousand rows like these on one thread."""
     rows, times = np.resize(features[:_DOCUMENTS], (_DOCUMENTS, features.shape[1])), []
     alone = model.on_one_thread()

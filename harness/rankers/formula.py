@@ -1,7 +1,7 @@
 """A model in a form that owes nothing to its library, from which each engine's file is written."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -20,6 +20,10 @@ class Split(NamedTuple):
     missing_left: bool
     left: Node
     right: Node
+
+    @property
+    def zero_left(self) -> bool:
+        return self.at_most >= 0
 
 
 class Standardised(NamedTuple):
@@ -43,6 +47,21 @@ class Formula:
     @property
     def used(self) -> list[int]:
         return sorted({*self.weights, *(split.feature for split in self.splits())})
+
+    @property
+    def tells_missing_from_zero(self) -> list[int]:
+        """The features on which some split does."""
+        return sorted({split.feature for split in self.splits() if split.missing_left != split.zero_left})
+
+    def rerouted(self, missing_left: Callable[[Split], bool]) -> "Formula":
+        """The same trees, with another rule for the way that a missing value goes."""
+
+        def changed(node: Node) -> Node:
+            if not isinstance(node, Split):
+                return node
+            return Split(node.feature, node.at_most, missing_left(node), changed(node.left), changed(node.right))
+
+        return replace(self, trees=list(map(changed, self.trees)))
 
     def score(self, features: Array) -> Array:
         columns, scores = np.array(features.T, np.float32, order="C"), np.full(len(features), self.offset)

@@ -16,7 +16,7 @@ from harness.rankers.features import Features
 from harness.rankers.formula import Formula
 from harness.rankers.lightgbm_params import VOCABULARY
 from harness.rankers.passed import Setup
-from harness.rankers.protocol import FeatureRows, Inputs, Problem
+from harness.rankers.protocol import FeatureRows, Inputs, Names, Problem
 from harness.rankers.recipes import Plan, plan_trees
 from harness.rankers.shared import builtin_loss, remembered, row_weights
 
@@ -121,17 +121,11 @@ class Model:
     def dump(self) -> bytes:
         return self.booster.model_to_string(self.iterations).encode()
 
-    def native(self, named: Inputs, offset: float, sigmoid: bool) -> bytes:
+    def native(self, named: Names, offset: float, sigmoid: bool) -> bytes:
         return lightgbm_file.native(self.dump().decode(), named, offset, sigmoid)
-
-    def inputs(self) -> Inputs:
-        return lightgbm_file.inputs(self.booster)
 
     def formula(self) -> Formula:
         return lightgbm_file.formula(self.booster, self.iterations)
-
-    def as_meant(self) -> "Model":
-        return self
 
     def on_one_thread(self) -> "Model":
         return replace(self, threads=1)
@@ -191,6 +185,11 @@ def begin(problem: Problem) -> Training:
 
 def load(content: bytes) -> Model:
     return Model(lightgbm.Booster(model_str=content.decode()))
+
+
+def load_outside(content: bytes) -> tuple[Model, Inputs]:
+    model = load(lightgbm_file.whole(content))
+    return model, lightgbm_file.inputs(model.booster)
 
 
 def _peek(evaluate: Callable[[Any], object]) -> Array:

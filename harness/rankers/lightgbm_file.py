@@ -5,12 +5,18 @@ import re
 from typing import Any
 
 import lightgbm
+import numpy as np
 import pandas as pd
 
 from harness.data.formats.values import as_name
 from harness.errors import DataError, UnsupportedError
 from harness.rankers.formula import Formula, Node, Split, rounded_down
-from harness.rankers.protocol import Inputs
+from harness.rankers.protocol import Inputs, Levels, Names
+from harness.rankers.trial import survives
+
+_TRIAL = """import lightgbm
+booster = lightgbm.Booster(model_str=sys.stdin.buffer.read().decode())
+booster.model_to_string(), booster.feature_importance(), booster.predict([[0] * booster.num_feature()])"""
 
 
 def formula(booster: lightgbm.Booster, iterations: int) -> Formula:
@@ -30,19 +36,57 @@ def _node(node: dict[str, Any]) -> Node:
     return Split(node["split_feature"], rounded_down(threshold), missing_left, *children)
 
 
+def whole(content: bytes) -> bytes:
+    """The file, once it is known not to be damaged. LightGBM trusts every size and index in it."""
+    content = content.replace(b"\r\n", b"\n")
+    body, end, rest = content.partition(b"end of trees")
+    head, *trees = re.split(rb"(?m)^(?=Tree=)", body)
+    header, sizes = _fields(head), [str(len(tree)) for tree in trees]
+    lost_categories = b"cat_threshold=" in body and b"end of parameters" not in rest
+    fits = end and not lost_categories and header.get("tree_sizes", sizes) == sizes
+    width = int(header["max_feature_idx"][0]) + 1
+    if not (fits and all(_is_tree(_fields(tree), width) for tree in trees) and survives(_TRIAL, content)):
+        raise ValueError("damaged")
+    return content
+
+
+def _fields(lines: bytes) -> dict[str, list[str]]:
+    return {key: values.split() for key, _, values in (line.partition("=") for line in lines.decode().split("\n"))}
+
+
+def _is_tree(tree: dict[str, list[str]], width: int) -> bool:
+    """Each node but the root is one node's child; a leaf's number is negative."""
+    leaves, children = int(tree["num_leaves"][0]), sorted(map(int, tree["left_child"] + tree["right_child"]))
+    features = [*tree["split_feature"], *tree.get("leaf_features", ())]
+    return (
+        (leaves == 1 or children == [*range(-leaves, 0), *range(1, leaves - 1)])
+        and all(0 <= int(feature) < width for feature in features)
+        and len(np.array(tree["threshold"], float)) == len(tree["split_feature"]) == leaves - 1
+        and np.isfinite(np.array(tree["leaf_value"], float)).sum() == leaves
+    )
+
+
 def inputs(booster: lightgbm.Booster) -> Inputs:
     if booster.num_model_per_iteration() > 1:
         raise DataError("it gives a score for each of several classes, and a ranking needs one")
-    names, levels = booster.feature_name(), booster.pandas_categorical or []
+    names, header = booster.feature_name(), _fields(booster.model_to_string(1).encode())
+    levels = [list(as_name(pd.Series(own))) for own in booster.pandas_categorical or ()]
     listed = booster.params.get("categorical_feature") or booster.params.get("categorical_column") or []
-    places = sorted(int(place) for place in listed)
-    if levels and len(levels) != len(places):
-        raise DataError("it does not say which columns were pandas categories. Give its scores as a column instead")
-    categories = {names[at]: list(as_name(pd.Series(own))) for at, own in zip(places, levels, strict=False)}
-    return Inputs(None if names[0] == "Column_0" else names, len(names), categories)
+    if len(listed) == len(levels):
+        categories = [Levels(own, [at]) for own, at in zip(levels, sorted(map(int, listed)), strict=True)]
+    else:  # an ordered category is trained as a number, and the file does not say which
+        ranges = [re.findall(r"[^\[\]:]+", info.replace("none", "")) for info in header["feature_infos"]]
+        categories = [Levels(own, _with_codes(ranges, len(own))) for own in levels]
+    used = np.flatnonzero(booster.feature_importance()).tolist()
+    return Inputs(None if names[0] == "Column_0" else names, len(names), used, categories)
 
 
-def native(text: str, named: Inputs, offset: float, sigmoid: bool) -> bytes:
+def _with_codes(ranges: list[list[str]], count: int) -> list[int]:
+    """The features whose values in training could have been the codes of so many categories."""
+    return [at for at, values in enumerate(ranges) if set(map(float, values)) <= set(range(-1, count))]
+
+
+def native(text: str, named: Names, offset: float, sigmoid: bool) -> bytes:
     """A loss of ours leaves no objective in the file, and its start is not in the trees."""
     booster = lightgbm.Booster(model_str=text)
     if booster.feature_name()[0] == "Column_0":
@@ -53,5 +97,5 @@ def native(text: str, named: Inputs, offset: float, sigmoid: bool) -> bytes:
     if not re.search(r"(?m)^objective=(?!custom)", text):
         text = re.sub(r"(?m)^(objective=.*\n)?(?=feature_names=)", f"objective={objective}\n", text, count=1)
         text = text.replace("[objective: custom]", f"[objective: {objective.split()[0]}]")
-    levels = json.dumps([named.levels(name) for name in named.names or () if name in named.categories] or None)
+    levels = json.dumps([named.levels(name) for name in named.features if name in named.categories] or None)
     return f"{text.rpartition('pandas_categorical:')[0]}pandas_categorical:{levels}\n".encode()

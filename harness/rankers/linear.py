@@ -17,7 +17,7 @@ from harness.objectives.objective import Objective
 from harness.rankers.features import Features
 from harness.rankers.formula import Formula, Standardised
 from harness.rankers.passed import Vocabulary
-from harness.rankers.protocol import Inputs, Problem
+from harness.rankers.protocol import Inputs, Names, Problem
 from harness.rankers.recipes import Plan, overruled
 from harness.rankers.shared import builtin_loss, remembered
 
@@ -76,18 +76,12 @@ class Model:
     def dump(self) -> bytes:
         return json.dumps(vars(self)).encode()
 
-    def native(self, named: Inputs, offset: float, sigmoid: bool) -> bytes:
+    def native(self, named: Names, offset: float, sigmoid: bool) -> bytes:
         raise UnsupportedError("it is linear, and so has no booster's file. Use format=solr or format=opensearch")
-
-    def inputs(self) -> Inputs:
-        return Inputs(None, self.width, {})
 
     def formula(self) -> Formula:
         standardised = dict(zip(self.columns, map(Standardised, self.means, self.deviations), strict=True))
         return Formula([], dict(zip(self.columns, self.weights, strict=False)), standardised, self.weights[-1])
-
-    def as_meant(self) -> "Model":
-        return self
 
     def on_one_thread(self) -> "Model":
         return self
@@ -135,6 +129,11 @@ def begin(problem: Problem) -> Training:
 
 def load(content: bytes) -> Model:
     return Model(**json.loads(content))
+
+
+def load_outside(content: bytes) -> tuple[Model, Inputs]:
+    model = load(content)
+    return model, Inputs(None, model.width, model.columns)
 
 
 def _prepare(problem: Problem) -> tuple[Model, Array, Any, Array]:

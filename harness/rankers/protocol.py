@@ -1,7 +1,7 @@
 """What the sweep asks of a ranker."""
 
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -53,13 +53,29 @@ class Problem:
     threads: int
 
 
+class Levels(NamedTuple):
+    """The categories of a column, and the places that this column may have in the model."""
+
+    names: list[str]
+    places: list[int]
+
+
 class Inputs(NamedTuple):
     """What a model's file says of its features."""
 
     names: list[str] | None
     width: int
+    used: Collection[int]  # by some split
+    categories: Sequence[Levels] = ()  # in the order of their columns
+    may_be_sparse: bool = False  # production may leave a 0 out, which to this model is then missing
+    seen_missing: Collection[int] = ()  # the features that it shows were sometimes missing in training
+
+
+class Names(NamedTuple):
+    """What to write into a model's file of its features."""
+
+    features: list[str]
     categories: dict[str, list[str]]
-    absent_is_missing: bool = False  # in sparse input, where to other libraries it is 0
 
     def levels(self, name: str) -> list[str] | list[int]:
         """A feature's categories as pandas would read them, since the boosters do not take "7" for 7."""
@@ -67,33 +83,32 @@ class Inputs(NamedTuple):
         return list(map(int, own)) if all(re.fullmatch(r"0|-?[1-9]\d{0,17}", level) for level in own) else own
 
 
-class Model(Protocol):
+class Predictor(Protocol):
+    """What is asked of any model, wherever it was trained."""
+
     @property
     def trees(self) -> int: ...
 
     def predict(self, features: Array) -> Array: ...
 
+    def dump(self) -> bytes:
+        """The library's own file format."""
+
+    def on_one_thread(self) -> "Predictor": ...
+
+
+class Model(Predictor, Protocol):
     def importance(self) -> Array:
         """A non-negative number for each feature."""
 
     def contributions(self, features: Array) -> Array:
         """What each feature adds to each row's score, up to a constant."""
 
-    def dump(self) -> bytes:
-        """The library's own file format."""
-
-    def native(self, named: Inputs, offset: float, sigmoid: bool) -> bytes:
-        """The same, complete in itself and fit for other ranking tools."""
-
-    def inputs(self) -> Inputs: ...
+    def native(self, named: Names, offset: float, sigmoid: bool) -> bytes:
+        """Its file, complete in itself and fit for other ranking tools."""
 
     def formula(self) -> Formula:
         """A split on a category has NaN as its threshold."""
-
-    def as_meant(self) -> "Model":
-        """Without the trees past its best round, if the file kept them."""
-
-    def on_one_thread(self) -> "Model": ...
 
 
 class Training(Protocol):
@@ -125,3 +140,6 @@ class Ranker(Protocol):
     def begin(self, problem: Problem) -> Training: ...
 
     def load(self, content: bytes) -> Model: ...
+
+    def load_outside(self, content: bytes) -> tuple[Model, Inputs]:
+        """A file that may be damaged, as its library's users would score it. Any error but a `DataError` is damage."""

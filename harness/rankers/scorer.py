@@ -1,6 +1,7 @@
 """A trained model with all that it needs to score new rows. Loading one runs no pickled code."""
 
 import json
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from harness.arrays import Array
 from harness.data.columns import find
 from harness.data.formats.values import as_name
 from harness.errors import DataError, some
-from harness.files import read_versioned
+from harness.files import bytes_digest, read_versioned
 from harness.rankers import ranker_named
 from harness.rankers.gaps import FEW_ROWS
 from harness.rankers.protocol import Model
@@ -29,6 +30,28 @@ class Signature:
     meaning: str  # for "probability", a sigmoid follows
     gaps: dict[str, int] = field(default_factory=dict)  # how many rows may all lack a feature, where that is usual
 
+    def encode(self, frame: pd.DataFrame) -> Array:
+        """Features are matched by name. A category that training never saw is missing."""
+        columns = _match(self.features, list(frame))
+        features, largest = np.empty((len(frame), len(columns)), np.float32), np.finfo(np.float32).max
+        for place, (name, column) in enumerate(columns.items()):
+            if name in self.categories:
+                values = as_name(frame[column])
+                codes = pd.Index(self.categories[name]).get_indexer(values)
+                if values.count() >= 20 and (codes < 0).all():
+                    raise DataError(
+                        f"No value in column {column!r} is a known category: {some(self.categories[name])}."
+                    )
+                features[:, place] = np.where(codes < 0, np.nan, codes)
+            else:
+                features[:, place] = values = frame[column].astype(float).clip(-largest, largest)
+            if len(frame) > self.gaps.get(name, FEW_ROWS) and not values.count():
+                raise DataError(
+                    f"Column {column!r} is empty in all {len(frame):,} rows, unlike in training. Fill it, or train "
+                    f"without it: data.features=[-{name}]."
+                )
+        return features
+
 
 @dataclass(frozen=True)
 class Scorer:
@@ -42,38 +65,24 @@ class Scorer:
         return np.asarray(expit(margins)) if self.signature.meaning == "probability" else margins
 
     def score_frame(self, frame: pd.DataFrame) -> Array:
-        return self.score(self.encode(frame))
-
-    def encode(self, frame: pd.DataFrame) -> Array:
-        """Features are matched by name. A category that training never saw is missing."""
-        columns = _match(self.signature.features, list(frame))
-        features, largest = np.empty((len(frame), len(columns)), np.float32), np.finfo(np.float32).max
-        for place, (name, column) in enumerate(columns.items()):
-            if name in self.signature.categories:
-                values = as_name(frame[column])
-                codes = pd.Index(self.signature.categories[name]).get_indexer(values)
-                if values.count() >= 20 and (codes < 0).all():
-                    raise DataError(
-                        f"No value in column {column!r} is a known category: {some(self.signature.categories[name])}."
-                    )
-                features[:, place] = np.where(codes < 0, np.nan, codes)
-            else:
-                features[:, place] = values = frame[column].astype(float).clip(-largest, largest)
-            if len(frame) > self.signature.gaps.get(name, FEW_ROWS) and not values.count():
-                raise DataError(
-                    f"Column {column!r} is empty in all {len(frame):,} rows, unlike in training. Fill it, or train "
-                    f"without it: data.features=[-{name}]."
-                )
-        return features
+        return self.score(self.signature.encode(frame))
 
     def files(self) -> dict[str, bytes]:
-        described = json.dumps({"format": FORMAT, **asdict(self.signature)}, indent=1).encode()
-        return {"signature.json": described, _native_name(self.signature): self.model.dump()}
+        content = self.model.dump()
+        described = {"format": FORMAT, **asdict(self.signature), "digest": bytes_digest(content)}
+        return {"signature.json": json.dumps(described, indent=1).encode(), _native_name(self.signature): content}
 
     @classmethod
     def open(cls, folder: Path) -> "Scorer":
-        signature = Signature(**read_versioned(folder / "signature.json", FORMAT)[1])
-        return cls(signature, ranker_named(signature.ranker).load((folder / _native_name(signature)).read_bytes()))
+        stored = read_versioned(folder / "signature.json", FORMAT)[1]
+        digest, signature = stored.pop("digest", None), Signature(**stored)
+        path, ranker = folder / _native_name(signature), ranker_named(signature.ranker)
+        with suppress(OSError, ValueError, LookupError):
+            if digest is None:  # earlier releases kept none
+                return cls(signature, ranker.load_outside(path.read_bytes())[0])
+            if digest == bytes_digest(content := path.read_bytes()):
+                return cls(signature, ranker.load(content))
+        raise DataError(f"{path} is missing or damaged. Restore it, or delete its run's folder and sweep again.")
 
 
 def _match(features: list[str], columns: list[str]) -> dict[str, str]:

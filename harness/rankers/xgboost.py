@@ -18,7 +18,7 @@ from harness.rankers import xgboost_file
 from harness.rankers.features import Features
 from harness.rankers.formula import Formula
 from harness.rankers.passed import Setup
-from harness.rankers.protocol import FeatureRows, Inputs, Problem
+from harness.rankers.protocol import FeatureRows, Inputs, Names, Problem
 from harness.rankers.recipes import Plan, plan_trees
 from harness.rankers.shared import builtin_loss, remembered, row_weights
 from harness.rankers.xgboost_params import ALL_PAIRS, VOCABULARY
@@ -107,18 +107,11 @@ class Model:
     def dump(self) -> bytes:
         return bytes(self.booster.save_raw("json"))
 
-    def native(self, named: Inputs, offset: float, sigmoid: bool) -> bytes:
+    def native(self, named: Names, offset: float, sigmoid: bool) -> bytes:
         return xgboost_file.native(self.booster, named, offset, sigmoid)
-
-    def inputs(self) -> Inputs:
-        return xgboost_file.inputs(self.booster)
 
     def formula(self) -> Formula:
         return xgboost_file.formula(self.booster)
-
-    def as_meant(self) -> "Model":
-        best = self.booster.attr("best_iteration")
-        return self if best is None else Model(self.booster[: int(best) + 1])
 
     def on_one_thread(self) -> "Model":
         (booster := self.booster.copy()).set_param({"nthread": 1})
@@ -177,6 +170,13 @@ def begin(problem: Problem) -> Training:
 
 def load(content: bytes) -> Model:
     return Model(xgboost.Booster(model_file=bytearray(content)))
+
+
+def load_outside(content: bytes) -> tuple[Model, Inputs]:
+    """Without the trees past its best round, if the file kept them."""
+    booster = load(xgboost_file.whole(content)).booster
+    inputs, best = xgboost_file.inputs(booster), booster.attr("best_iteration")
+    return Model(booster if best is None else booster[: int(best) + 1]), inputs
 
 
 def _bin(problem: Problem, bins: int | None) -> tuple[xgboost.DMatrix, xgboost.DMatrix | None]:

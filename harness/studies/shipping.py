@@ -66,6 +66,7 @@ def predict(study: Study, rows: Given, config: DataConfig, run: str | None, fold
     return score_rows(scorer, snapshot(study).feature_names, rows, config)
 
 
-def export(study: Study, format: str, run: str | None) -> Export:
+def export(study: Study, format: str, run: str | None, file_name: str | None = None) -> Export:
     check_format(format)
-    return export_model(Scorer.open(ship(study, find_run(study, run))), snapshot(study), format, study.name)
+    scorer = Scorer.open(ship(study, find_run(study, run)))
+    return export_model(scorer, snapshot(study), format, study.name, file_name)

@@ -17,7 +17,7 @@ from harness.data.sources import is_model_file
 from harness.data.splits import split_queries
 from harness.files import digest
 from harness.rankers.cost import serving_cost
-from harness.rankers.outside import open_model
+from harness.rankers.model_files import open_model
 from harness.records.run import RunRecord, ScoredRun
 from harness.training.identity import study_key
 from harness.training.parts import CondensedMetric, Part
@@ -45,8 +45,11 @@ def plan_baselines(
 def _given(record: RunRecord, config: Config, data: RankingData, source: str | None) -> ScoredRun:
     if source and is_model_file(source):
         model, inputs = open_model(Path(source).expanduser())
-        columns = [str(find(name, data.feature_names)) for name in inputs.names or data.feature_names]
-        record = replace(record, cost=serving_cost(model, data.take(slice(1000), tuple(columns))))
+        sample = data.features[:1000]
+        columns = [find(name, data.feature_names) for name in inputs.names or data.feature_names[-inputs.width :]]
+        places = [data.feature_names.index(column) if column else 0 for column in columns]
+        places = [0] * (inputs.width - len(places)) + places  # any values do for a feature that it never reads
+        record = replace(record, cost=serving_cost(model, sample[:, places]))
     return _output(record, config, data, incumbent_scores(data, str(record.name)))
 
 

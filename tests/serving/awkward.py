@@ -46,6 +46,15 @@ def trained(ranker, objective):
     return scorer_of(data, ranker=settings, objective=objective), data
 
 
+@cache
+def on_matches(ranker, rounds=25, leaves=8):
+    """Features that are 0 where nothing matched, and never missing."""
+    rows = frame(with_gaps=False)
+    data = harness.load(rows.assign(**{name: rows[name].clip(lower=0) for name in ("tiny", "gappy", "plain")}))
+    settings = {"name": ranker, "recipe": "stock", "rounds": rounds, "leaves": leaves, "patience": None}
+    return scorer_of(data, ranker=settings), data
+
+
 def exported(ranker, objective, format):
     return json.loads(export_model(*trained(ranker, objective), format, f"{ranker}-{objective}").content)
 

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 import xgboost
 from comparison.handmade import as_given, as_trained, at_one, duels, hits, reviewed, scoring
-from support import as_letor, table
+from support import table
 
 import harness
 
@@ -106,13 +106,3 @@ def test_a_model_that_stopped_early_is_scored_as_its_library_scores_it():
     for file, wanted in (("early.json", model.predict(parts[0][0])), ("flag.txt", booster.predict(inputs))):
         found = harness.load(rows.assign(fresh=rows["b"] > 0), incumbent=file).rows.sort_values("input_order")
         np.testing.assert_allclose(found["incumbent"], wanted, atol=1e-6)
-
-
-def test_xgboost_on_a_sparse_letor_file_is_refused_and_on_a_dense_one_is_not():
-    rows = table().assign(a=lambda rows: rows["a"].clip(lower=0))
-    xgboost.train({}, xgboost.DMatrix(rows[["a", "b", "c"]].to_numpy(), rows["label"]), 3).save_model("live.json")
-    Path("dense.txt").write_text(as_letor(rows))
-    Path("sparse.txt").write_text(as_letor(rows).replace(" 1:0.0 ", " "))
-    assert harness.load("dense.txt", incumbent="live.json").has("incumbent")
-    with pytest.raises(harness.DataError, match="as 0 than as missing"):
-        harness.load("sparse.txt", incumbent="live.json")

@@ -10,12 +10,12 @@ import pandas as pd
 import pytest
 import xgboost
 from scipy.special import expit
-from serving.awkward import CASES, NAMES, awkward_rows, exported, frame, scorer_of, trained
+from serving.awkward import CASES, NAMES, awkward_rows, exported, frame, on_matches, scorer_of, trained
 from support import QUICK, command, table
 
 import harness
-from harness.serving.engines import solr
-from harness.serving.exporting import export_model
+from harness.serving.engines import opensearch
+from harness.serving.exporting import ENGINES, export_model
 
 f32 = np.float32
 
@@ -47,13 +47,54 @@ def plugin_score(model, row, missing):
 @pytest.mark.parametrize(("ranker", "objective"), CASES)
 def test_every_version_of_the_plugin_gives_predicts_scores_and_none_below_zero(ranker, objective, missing):
     scorer, data = trained(ranker, objective)
-    rows = awkward_rows(scorer, data, may_lack=NAMES if missing == "model" else ["gappy"], count=200)
+    rows = awkward_rows(scorer, data, may_lack=["gappy"], count=200)
     model = exported(ranker, objective, "opensearch")["model"]["model"]
     found = np.array([plugin_score(model, row, missing) for row in rows], float)
     has_sigmoid = objective == "logistic" and ranker != "linear"
     wanted = scorer.score(rows) if has_sigmoid else scorer.model.predict(rows) + scorer.signature.start
     assert found.min() >= 0
     np.testing.assert_allclose(found - round(np.median(found - wanted)), wanted, atol=3e-5, rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("format", "missing"),
+    [
+        ("opensearch", 0),
+        ("opensearch", "right"),
+        ("opensearch", "model"),
+        ("elasticsearch", 0),
+        ("elasticsearch", "model"),
+    ],
+)
+@pytest.mark.parametrize("ranker", ["lightgbm", "xgboost"])
+def test_a_feature_that_does_not_match_scores_as_zero(ranker, format, missing):
+    scorer, data = on_matches(ranker)
+    rows, export = awkward_rows(scorer, data, may_lack=[], count=200), export_model(scorer, data, format, "s")
+    model = json.loads(export.content)["model"]["model"]
+    found = np.array([plugin_score(model, row, missing) for row in np.where(rows == 0, np.nan, rows)], float)
+    assert (rows == 0).any(axis=0).all() and "3.4028235e+38" not in " ".join(export.notes)
+    np.testing.assert_allclose(found - round(np.median(found - scorer.score(rows))), scorer.score(rows), atol=1e-5)
+
+
+def test_the_check_tries_each_version_with_zeros_unset(monkeypatch):
+    monkeypatch.setitem(ENGINES, "opensearch", ENGINES["opensearch"]._replace(write=ENGINES["elasticsearch"].write))
+    with pytest.raises(harness.ConfigError, match=r"OpenSearch 3\.2 to 3\.7 would score"):
+        export_model(*on_matches("lightgbm"), "opensearch", "s")
+
+
+def test_a_model_too_large_to_spell_out_is_refused_with_a_way_out(monkeypatch):
+    monkeypatch.setattr(opensearch, "_MAX_NODES", 25 * 15)
+    with pytest.raises(harness.ConfigError, match="format=elasticsearch"):
+        export_model(*on_matches("lightgbm"), "opensearch", "s")
+    assert export_model(*on_matches("lightgbm"), "elasticsearch", "s").content
+
+
+@pytest.mark.parametrize("ranker", ["lightgbm", "xgboost"])
+def test_solr_gets_keys_and_advice_for_missing_values_only_where_the_study_had_some(ranker):
+    plain, gappy = (export_model(*each, "solr", "s") for each in (on_matches(ranker), trained(ranker, "blend")))
+    assert not any(word in f"{plain.content}{plain.notes}" for word in ("missing", "isNull", "defaultValue", "9.2"))
+    (advice,) = (note for note in gappy.notes if "defaultValue" in note)
+    assert "Solr 9.2" in advice and [name for name in NAMES if name in advice] == ["gappy"]
 
 
 @pytest.mark.parametrize("objective", ["blend", "mse", "logistic", "builtin"])
@@ -97,8 +138,9 @@ def test_what_an_engine_cannot_express_is_refused(ranker, keys, reason):
 
 
 def test_a_file_that_would_score_otherwise_is_refused(monkeypatch):
-    write = solr.write
-    monkeypatch.setattr(solr, "write", lambda source: write(replace(source, formula=replace(source.formula, offset=0))))
+    solr = ENGINES["solr"]
+    faulty = solr._replace(write=lambda model: solr.write(replace(model, formula=replace(model.formula, offset=0))))
+    monkeypatch.setitem(ENGINES, "solr", faulty)
     with pytest.raises(harness.ConfigError, match="otherwise than `predict`"):
         export_model(*trained("lightgbm", "mse"), "solr", "s")
 
@@ -120,7 +162,7 @@ def test_constraints_hold_on_the_shipped_model_and_its_export_is_the_next_incumb
         == command("export", "s", "format=solr", "out=s.json")
         == 0
     )
-    assert json.loads(Path("s.json").read_text())["name"] == "s" and "defaultValue" in capsys.readouterr().err
+    assert json.loads(Path("s.json").read_text())["name"] == "s" and "checked against" in capsys.readouterr().err
     loaded = harness.load("data.csv", incumbent="live.model").rows.sort_values("input_order")
     np.testing.assert_allclose(loaded["incumbent"], harness.open_review("s").predict(rows)["score"], atol=1e-6)
     assert command("export", "s", "format=ranklib") == command(*keys, "+ranker.monotone.d=up") == 2
@@ -131,10 +173,10 @@ def test_a_native_file_knows_categories_that_are_whole_numbers(ranker):
     rows = table().assign(shop=lambda rows: np.where(rows["label"] > 0, 70, 8))[["query", "label", "shop"]]
     data = harness.load(rows, categorical=["shop"])
     scorer = scorer_of(data, ranker={"name": ranker, "rounds": 5, "recipe": "stock"})
-    (content, notes), inputs = export_model(scorer, data, "native", "s"), rows[["shop"]].astype("category")
+    export, inputs = export_model(scorer, data, "native", "s"), rows[["shop"]].astype("category")
     if ranker == "lightgbm":
-        found = lightgbm.Booster(model_str=content.decode()).predict(inputs)
+        found = lightgbm.Booster(model_str=export.content.decode()).predict(inputs)
     else:
-        found = xgboost.Booster(model_file=bytearray(content)).inplace_predict(inputs)
+        found = xgboost.Booster(model_file=bytearray(export.content)).inplace_predict(inputs)
     np.testing.assert_allclose(found, scorer.score_frame(rows), atol=1e-5)
-    assert "shop" in notes[-1]
+    assert "shop" in export.notes[-1]

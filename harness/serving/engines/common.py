@@ -1,22 +1,29 @@
 """What the engines share."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from harness.arrays import Array
 from harness.rankers.formula import Formula, Standardised
 
 
 @dataclass(frozen=True)
-class Source:
+class Outgoing:
+    """A model on its way to an engine."""
+
     name: str
-    formula: Formula
+    formula: Formula  # which takes a missing value as 0 in each feature that the study never lacked
     features: list[str]
-    incomplete: Collection[int]  # the features that the study's data sometimes lacks
-    lowest: float  # of the scores on that data, before any sigmoid
+    lowest: float  # of the scores on the study's data, before any sigmoid
     highest: float
+
+    @property
+    def gappy(self) -> list[str]:
+        """The features in which the engine must tell a missing value from 0."""
+        return [self.features[at] for at in self.formula.tells_missing_from_zero]
 
 
 class Written(NamedTuple):
@@ -24,6 +31,27 @@ class Written(NamedTuple):
     notes: list[str]  # what the user must know or do for the engine to agree
     added: float = 0.0  # to every score
     as_log_odds: bool = False
+
+
+class Version(NamedTuple):
+    """What some releases of an engine make of a feature that has no value. In a linear model it is always 0."""
+
+    name: str
+    unset: float  # the value that it gets
+    stand_in: float  # or the one that the notes ask for, where a missing value differs from 0
+    always_right: bool = False  # NaN goes right, whatever the split says
+
+    def score(self, formula: Formula, features: Array, gappy: Sequence[int]) -> Array:
+        filling = np.full(features.shape[1], 0 if formula.weights else self.unset, np.float32)
+        filling[list(gappy)] = self.stand_in
+        formula = formula.rerouted(lambda _: False) if self.always_right else formula
+        return formula.score(np.where(np.isnan(features), filling, features))
+
+
+class Engine(NamedTuple):
+    write: Callable[[Outgoing], Written]
+    read: Callable[[Any, list[str]], Formula]
+    versions: Sequence[Version]  # all that its file must work on
 
 
 def without_offset(formula: Formula) -> Formula:

@@ -1,30 +1,37 @@
 """The LTR plugins of OpenSearch and Elasticsearch. Their trees work in float32, and go left below the threshold.
 
-A missing value is 0 in old versions, goes right in later ones, and follows the model only in the newest.
+They leave a feature unset where its query does not match. That is 0 in old versions, always goes right in OpenSearch
+3.2 to 3.7, and goes where the split says in the newest.
 """
 
 import json
 import math
 from collections.abc import Collection, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import count
 from typing import Any
 
 import numpy as np
 
-from harness.errors import UnsupportedError, some
+from harness.errors import UnsupportedError
 from harness.rankers.formula import Formula, Node, Split, Standardised, just_above, just_below, nodes
-from harness.serving.engines.common import Source, Written, without_offset
+from harness.rankers.tree_dump import read_trees
+from harness.serving.engines.common import Engine, Outgoing, Version, Written, without_offset
 
 MISSING = float(np.finfo(np.float32).max)  # a value that the trees treat as they do a missing one
 _MAX_NODES = 500_000
+_FOR_OTHER_VERSIONS = (
+    "OpenSearch 3.2 to 3.7 need that, so for them lower ranker.leaves. For any other version, or if each feature's "
+    "query matches every document, use format=elasticsearch, which writes the same model without it"
+)
 
 
-def write(source: Source) -> Written:
-    formula, names, notes = source.formula, source.features, []
+def write(outgoing: Outgoing, unset_goes_right: bool) -> Written:
+    formula, names, notes = outgoing.formula, outgoing.features, []
     is_log_odds = formula.sigmoid and bool(formula.weights)
     if formula.weights:  # nothing bounds its scores, so they get as much room again as they span
-        lowest = 2 * source.lowest - source.highest
+        lowest = 2 * outgoing.lowest - outgoing.highest
     else:
         lowest = formula.offset + sum(min(x for x in nodes(tree) if not isinstance(x, Split)) for tree in formula.trees)
     added = 0 if formula.sigmoid and not is_log_odds else max(math.ceil(-lowest), 0)
@@ -36,36 +43,38 @@ def write(source: Source) -> Written:
     if formula.weights:
         model = _linear(without_offset(formula), names)
     else:
-        budget = iter(range(_MAX_NODES))
-        trees = [_missing_right(tree, source.incomplete, (), (), budget) for tree in formula.trees]
+        guarded = set(formula.used if unset_goes_right else formula.tells_missing_from_zero)
+        cure = _FOR_OTHER_VERSIONS if unset_goes_right else "Fill them in the data, or lower ranker.leaves"
+        budget = _budget(cure)
+        trees = [_missing_right(tree, guarded, (), (), budget) for tree in formula.trees]
         splits = [_node(tree, names, count(), 0) for tree in [formula.offset] * bool(formula.offset) + trees]
         definition = {"objective": "binary:logistic", "splits": splits} if formula.sigmoid else splits
         model = {"type": "model/xgboost+json", "definition": json.dumps(definition, separators=(",", ":"))}
-        if incomplete := [names[at] for at in formula.used if at in source.incomplete]:
+        if gappy := outgoing.gappy:
             notes.append(
-                f"Elasticsearch, and OpenSearch up to 3.1, read a missing value as 0. There, have these features give "
-                f"{MISSING:.8g} when they have no value: {some(incomplete, 10)}."
+                f"The model tells a missing value from 0 in these features: {', '.join(gappy)}. They must give 0 "
+                "wherever your data has 0. Up to OpenSearch 3.1 and Elasticsearch's plugin 1.5.8, they must also give "
+                f"{MISSING:.8g} when they have no value."
             )
-    return Written({"model": {"name": source.name, "model": model}}, notes, added, is_log_odds)
+    notes.append(f"Any {'other ' * bool(outgoing.gappy)}feature counts as 0 where its query does not match.")
+    return Written({"model": {"name": outgoing.name, "model": model}}, notes, added, is_log_odds)
 
 
 def read(document: Any, features: list[str]) -> Formula:
-    """As a version does that always sends a missing value right."""
-
-    def node(written: Any) -> Node:
-        if "leaf" in written:
-            return float(np.float32(written["leaf"]))
-        left, right = map(node, written["children"])
-        return Split(features.index(written["split"]), just_below(written["split_condition"]), False, left, right)
-
     model = document["model"]["model"]
     definition = json.loads(model["definition"])
     if model["type"] == "model/linear":
         norms = {features.index(name): each["standard"] for name, each in model["feature_normalizers"].items()}
         standardised = {at: Standardised(norm["mean"], norm["standard_deviation"]) for at, norm in norms.items()}
         return Formula([], {features.index(name): weight for name, weight in definition.items()}, standardised)
-    is_logistic = isinstance(definition, dict)
-    return Formula(list(map(node, definition["splits"] if is_logistic else definition)), sigmoid=is_logistic)
+    return read_trees(definition, features)
+
+
+_OLD = Version("OpenSearch up to 3.1 and Elasticsearch's plugin up to 1.5.8", unset=0, stand_in=MISSING)
+_MIDDLE = Version("OpenSearch 3.2 to 3.7", math.nan, math.nan, always_right=True)
+_NEW = Version("OpenSearch from 3.8 and Elasticsearch's later plugins", math.nan, math.nan)
+OPENSEARCH = Engine(partial(write, unset_goes_right=True), read, [_OLD, _MIDDLE, _NEW])
+ELASTICSEARCH = Engine(partial(write, unset_goes_right=False), read, [_OLD, _NEW])
 
 
 def _linear(formula: Formula, names: list[str]) -> dict[str, Any]:
@@ -77,25 +86,26 @@ def _linear(formula: Formula, names: list[str]) -> dict[str, Any]:
     return {"type": "model/linear", "definition": json.dumps(weights), "feature_normalizers": norms}
 
 
+def _budget(cure: str) -> Iterator[int]:
+    yield from range(_MAX_NODES)
+    raise UnsupportedError(f"it takes over {_MAX_NODES:,} nodes to spell out where its missing values go. {cure}")
+
+
 def _missing_right(
-    node: Node, incomplete: Collection[int], absent: tuple[int, ...], present: tuple[int, ...], budget: Iterator[int]
+    node: Node, guarded: Collection[int], absent: tuple[int, ...], present: tuple[int, ...], budget: Iterator[int]
 ) -> Node:
     """The same tree, with no split that needs a missing value to go left: one above it sends that right first."""
-    if next(budget, None) is None:
-        raise UnsupportedError(
-            f"it takes over {_MAX_NODES:,} nodes to spell out where its missing values go. Fill them in the data, or "
-            "train smaller trees"
-        )
+    next(budget)
     if not isinstance(node, Split):
         return node
 
     def rewritten(child: Node, is_absent: bool = False, is_present: bool = False) -> Node:
         own = (node.feature,)
-        return _missing_right(child, incomplete, absent + own * is_absent, present + own * is_present, budget)
+        return _missing_right(child, guarded, absent + own * is_absent, present + own * is_present, budget)
 
     if node.feature in absent:
         return rewritten(node.left if node.missing_left else node.right)
-    if node.feature not in incomplete:
+    if node.feature not in guarded:
         return node._replace(left=rewritten(node.left), right=rewritten(node.right))
     if node.missing_left and node.feature not in present:
         sides = rewritten(node, is_present=True), rewritten(node.left, is_absent=True)
