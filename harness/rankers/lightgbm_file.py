@@ -69,9 +69,11 @@ def _is_tree(tree: dict[str, list[str]], width: int) -> bool:
 def inputs(booster: lightgbm.Booster) -> Inputs:
     if booster.num_model_per_iteration() > 1:
         raise DataError("it gives a score for each of several classes, and a ranking needs one")
-    names, header = booster.feature_name(), _fields(booster.model_to_string(1).encode())
+    text = booster.model_to_string(1)
+    names, header = booster.feature_name(), _fields(text.encode())
     levels = [list(as_name(pd.Series(own))) for own in booster.pandas_categorical or ()]
-    listed = booster.params.get("categorical_feature") or booster.params.get("categorical_column") or []
+    # Not from `booster.params`, which LightGBM 4.6 leaves empty for a model that was loaded from text.
+    listed = found[1].split(",") if (found := re.search(r"(?m)^\[categorical_feature: ([\d,]+)\]", text)) else []
     if len(listed) == len(levels):
         categories = [Levels(own, [at]) for own, at in zip(levels, sorted(map(int, listed)), strict=True)]
     else:  # an ordered category is trained as a number, and the file does not say which
