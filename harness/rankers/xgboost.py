@@ -57,6 +57,8 @@ def parameters(plan: Plan, objective: Objective, features: Features) -> dict[str
             params["ndcg_exp_gain"] = False
     else:
         params["base_score"] = 0.0  # it would start a custom objective at 0.5
+    if passed.get("max_cat_threshold") is not None:
+        params["max_cat_to_onehot"] = 4  # as in 3.2; by default 3.5 makes no split that the threshold would limit
     params = {name: value for name, value in (params | passed).items() if value is not None}
     if passed:
         _try_out(params, len(features.names))

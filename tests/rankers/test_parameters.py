@@ -152,7 +152,7 @@ TRIALS = {
     """,
     "xgboost": """
         eta=0.1 gamma=2 lambda=9 alpha=2 max_delta_step=0.1 min_child_weight=9 max_depth=2 max_leaves=3
-        max_leaves=5,grow_policy="lossguide" tree_method="approx" max_bin=7 max_cat_to_onehot=30 max_cat_threshold=1
+        max_leaves=5,grow_policy="lossguide" tree_method="approx" max_bin=7 max_cat_threshold=1
         subsample=0.5 subsample=0.5,sampling_method="gradient_based" colsample_bytree=0.5 colsample_bylevel=0.5
         colsample_bynode=0.5 subsample=0.5,num_parallel_tree=2 monotone_constraints={"a":1}
         interaction_constraints=[["a"],["b"]] lambdarank_pair_method="mean" lambdarank_num_pair_per_sample=2
@@ -211,9 +211,16 @@ def test_a_parameter_changes_the_scores_or_is_refused(ranker, group):
     assert honoured
 
 
+def test_xgboosts_limit_on_one_hot_splits_acts():
+    """Its default differs between versions, so two values are held against each other."""
+    low, high = (scores_with("xgboost", "blend", json.dumps({"max_cat_to_onehot": limit})) for limit in (1, 30))
+    assert not np.allclose(low, high, atol=1e-6)
+
+
 @pytest.mark.parametrize(("ranker", "module"), [("lightgbm", lightgbm_params), ("xgboost", xgboost_params)])
 def test_every_accepted_parameter_is_tried(ranker, module):
     tried = {list(as_params(group))[-1] for group in TRIALS[ranker].split()}
+    tried |= {"max_cat_to_onehot"} if ranker == "xgboost" else set()  # by the test above
     assert {entry.split("/")[0] for entry in module.VOCABULARY.accepted.split()} <= tried | set(ONLY_SPEED.split())
 
 
