@@ -33,6 +33,7 @@ Exit status: 0 done; 1 a run failed; 2 bad input or configuration; 3 something i
 """
 
 import gc
+import io
 import os
 import sys
 from contextlib import ExitStack, closing
@@ -90,6 +91,8 @@ def _is_fresh_install() -> bool:
 
 if __name__ == "__main__":
     gc.set_threshold(50_000)  # loading the libraries makes many objects and little garbage
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # as on standard error, for what the encoding lacks
     status = main(sys.argv[1:], owns_process=True)
     gc.freeze()  # a last collection over every loaded library would take a second
     sys.exit(status)

@@ -52,7 +52,7 @@ def sweep(arguments: Sequence[str]) -> int:
         print(completion.complete(arguments))
         return DONE
     if asks_hydra(arguments):
-        print(hide(printed_by_hydra(arguments)), end="")
+        terminal.write_data(hide(printed_by_hydra(arguments)).encode())
         return DONE
     unnamed = [argument for argument in arguments if not argument.lstrip("+").startswith("name=")]
     given, display = preview(arguments), terminal.Display()
@@ -151,7 +151,7 @@ def export(arguments: Sequence[str]) -> int:
         raise ConfigError(f"The model is written as text, and XGBoost would take {out} for binary. End it in .json.")
     model = shipping.export(study, format.lower(), run, out.name if out else None)
     if out is None:
-        sys.stdout.write(model.content.decode())
+        terminal.write_data(model.content)
         lines = [*model.notes, *([model.wrapper.decode().strip()] if model.wrapper else [])]
     else:
         lines = [f"Wrote the model to {out}", *model.notes]
@@ -171,7 +171,7 @@ def to_label(arguments: Sequence[str]) -> int:
     study = Study.open(HERE, name)
     out, pairs = _output(study, overrides), stored_pairs_to_label(study)
     if out is None:
-        sys.stdout.write(pairs_as_text(pairs, ".jsonl"))
+        terminal.write_data(pairs_as_text(pairs, ".jsonl").encode())
     else:
         write_text(out, pairs_as_text(pairs, out.suffix))
         terminal.err.print(f"Wrote {count(len(pairs), 'pair')} to {out}")
@@ -271,7 +271,7 @@ def _output(study: Study, overrides: list[str], *also_read: str) -> Path | None:
 
 def _emit(ranked: pd.DataFrame, out: Path | None, tag: str) -> None:
     if out is None:
-        sys.stdout.write(as_table(ranked))
+        terminal.write_data(as_table(ranked).encode())
     else:
         write_scores(ranked, out, tag)
         terminal.err.print(f"Wrote {len(ranked):,} scores to {out}")

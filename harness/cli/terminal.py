@@ -1,5 +1,6 @@
 """What the commands show: progress on standard error, results on standard output."""
 
+import sys
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -58,6 +59,13 @@ class Display(Observer):
             err.print(f"[{self._done}/{self._total}] {name} failed: {record.error}", style="red")
         elif not err.is_terminal:
             err.print(f"[{self._done}/{self._total}] {name} ({record.seconds:.1f} s)")
+
+
+def write_data(content: bytes) -> None:
+    """For a program, which gets the bytes that a file would hold, whatever the encoding of standard output."""
+    sys.stdout.flush()
+    sys.stdout.buffer.write(content)
+    sys.stdout.buffer.flush()
 
 
 def show_review(summary: Summary) -> None:
