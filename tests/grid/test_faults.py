@@ -1,6 +1,7 @@
 """Real processes that fail, die, are killed, or run at once. Every server here binds to 127.0.0.1."""
 
 import base64
+import json
 import os
 import resource
 import signal
@@ -98,13 +99,37 @@ def serving(words, **options):
 
 
 @contextmanager
+def mlflow_server(folder, port):
+    (folder / "server.db").touch()
+    words, environment = ui_command(f"sqlite:///{folder}/server.db", port)
+    with serving([word for word in words if word != "--no-serve-artifacts"], env=environment, cwd=folder):
+        wait_for(lambda: listening(port))
+        tracker = MlflowClient(f"http://127.0.0.1:{port}")
+        tracker.search_experiments()
+        yield tracker
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    """A running MLflow server's port, and a client."""
+    with mlflow_server(tmp_path_factory.mktemp("server"), port := free_port()) as tracker:
+        yield port, tracker
+
+
 def behind_a_login(port, login):
-    """A proxy for the server at that port. Yields its own port."""
+    header = f"Basic {base64.b64encode(login.encode()).decode()}"
+    return behind(port, lambda request: None if request.headers["Authorization"] == header else (401, b"Who?"))
+
+
+@contextmanager
+def behind(port, intercept):
+    """A proxy for the server at that port, which relays what `intercept` does not answer. Yields its own port."""
 
     class Gate(BaseHTTPRequestHandler):
         def relay(self):
-            body, status, answer = self.rfile.read(int(self.headers.get("Content-Length", 0))), 401, b"Who?"
-            if self.headers["Authorization"] == f"Basic {base64.b64encode(login.encode()).decode()}":
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            status, answer = intercept(self) or (None, b"")
+            if status is None:
                 with closing(HTTPConnection("127.0.0.1", port)) as server:
                     server.request(self.command, self.path, body, dict(self.headers))
                     response = server.getresponse()
@@ -191,12 +216,7 @@ def test_a_dead_mlflow_server_costs_nothing_and_report_catches_up(here, monkeypa
     port = free_port()
     _, err = finish(start(*BASE, f"tracking.uri=http://127.0.0.1:{port}"))
     assert "python -m harness report s" in err and summary_of("s")["verdict"]
-    Path("server.db").touch()
-    words, environment = ui_command(f"sqlite:///{here}/server.db", port)
-    with serving([word for word in words if word != "--no-serve-artifacts"], env=environment):
-        wait_for(lambda: listening(port))
-        tracker = MlflowClient(f"http://127.0.0.1:{port}")
-        tracker.search_experiments()
+    with mlflow_server(here, port) as tracker:
         assert command("report", "s") == command("report", "s") == 0
         assert len(tracker.search_runs([tracker.get_experiment_by_name("ltr-harness").experiment_id])) == 3
         assert "report.md" in [artifact.path for artifact in tracker.list_artifacts(summary_of("s")["mlflow_run_id"])]
@@ -214,6 +234,74 @@ def test_a_dead_mlflow_server_costs_nothing_and_report_catches_up(here, monkeypa
             monkeypatch.setenv("MLFLOW_TRACKING_PASSWORD", "a/hunter2@#?")
             assert command("report", "t") == 0 and "MLflow was not" not in capsys.readouterr().err
     assert [path for path in here.rglob("*") if path.is_file() and b"hunter2" in path.read_bytes()] == []
+
+
+def test_an_mlflow_2_server_gets_all_but_the_model(server, capsys):
+    def as_version_2(request):
+        if "/logged-models" in request.path or request.path.endswith("/outputs"):
+            return 404, b"<title>404 Not Found</title>"
+        return (200, b"2.22.5") if request.path == "/version" else None
+
+    port, tracker = server
+    with behind(port, as_version_2) as gate:
+        assert command(*BASE, "hydra/launcher=basic", f"tracking.uri=http://127.0.0.1:{gate}") == 0
+    summary, err = summary_of("s"), capsys.readouterr().err
+    assert "2.22.5" in err and summary["model"]["path"] in err and "harness report" not in err
+    assert {tracker.get_run(run["mlflow_run_id"]).info.status for run in (summary, *summary["runs"])} == {"FINISHED"}
+    assert "report.html" in [artifact.path for artifact in tracker.list_artifacts(summary["mlflow_run_id"])]
+
+
+@pytest.mark.parametrize("refusal", ["Permission denied", json.dumps({"error_code": "PERMISSION_DENIED"})])
+def test_an_account_that_may_only_read_is_told_so(server, capsys, refusal):
+    def read_only(request):
+        return None if request.command == "GET" or request.path.endswith("/search") else (403, refusal.encode())
+
+    port, _ = server
+    assert command(*BASE, "hydra/launcher=basic", f"tracking.uri=http://127.0.0.1:{port}") == 0
+    with behind(port, read_only) as gate:
+        for experiment in ("ltr-harness", "new"):
+            tracking = f"tracking.uri=http://127.0.0.1:{gate}", f"tracking.experiment={experiment}"
+            assert command("report", "s", *tracking) == 0
+            err = capsys.readouterr().err
+            assert f"not write to the experiment {experiment}" in err and "Credentials" not in err
+
+
+def test_a_diverging_run_fails_and_the_rest_is_reviewed(shared_store):
+    grid = "ranker=lightgbm,xgboost,linear", "objective=blend,ranknet", "ranker.learning_rate=0.1,1e30"
+    finish(start("-m", "name=s", "data.path=data.csv", "split.folds=1", "ranker.rounds=20", *grid), status=1)
+    runs = [run for run in summary_of("s")["runs"] if run["kind"] == "trained"]
+    assert len(runs) == 12 and summary_of("s")["verdict"]["winner"]
+    for run in runs:
+        assert ("diverged" in (run["error"] or "")) == ("1e+30" in run["name"]), run["name"]
+
+
+def test_ids_that_standard_output_cannot_encode(shared_store):
+    frame = table().assign(query=lambda frame: "検索" + frame["query"], doc=lambda frame: "文書" + frame["doc"])
+    frame.loc[::3, "label"] = None
+    frame.rename(columns={"a": "価格"}).to_csv("data.csv", index=False)
+
+    def printed(*arguments):
+        return finish(start(*arguments, env=os.environ | {"PYTHONIOENCODING": "cp1252"}, errors="replace"))[0]
+
+    assert "Report:" in printed(*BASE, "split.folds=3")
+    assert r"\u691c\u7d22q1" in printed("explain", "s", "検索q1")
+    for arguments, ending in [
+        (("predict", "s", "data.csv"), "csv"),
+        (("export", "s", "format=solr"), "json"),
+        (("to_label", "s"), "jsonl"),
+    ]:
+        assert command(*arguments, f"out=file.{ending}") == 0
+        assert printed(*arguments) == Path(f"file.{ending}").read_text(encoding="utf-8")
+
+
+def test_a_dask_cluster_scales_from_no_workers(shared_store, capsys):
+    local = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None}
+    unseen = {"dashboard_address": "127.0.0.1:0", "dashboard": False}  # its plain HTTP routes cannot be turned off
+    with distributed.LocalCluster(n_workers=0, threads_per_worker=1, scheduler_kwargs=unseen, **local) as cluster:
+        sweep = *BASE, "hydra/launcher=dask", f"hydra.launcher.address={cluster.scheduler_address}"
+        assert command(*sweep, "hydra.launcher.wait=1") == 2 and "no worker within 1 s" in capsys.readouterr().err
+        cluster.adapt(minimum=0, maximum=1)
+        assert command(*sweep, "hydra.launcher.wait=60", "objective=mse,ranknet") == 0
 
 
 def test_dask_and_joblib_give_the_local_results_though_a_worker_dies(shared_store):
