@@ -26,11 +26,11 @@ from scenarios import (
 )
 from scipy.stats import kendalltau
 
-from harness.audits.finding import AUDITS
 from harness.config import DataConfig
 from harness.data.assemble import hide_outside_pool
 from harness.data.incumbent import incumbent_ranks
 from harness.data.runs import read_runs
+from harness.review.audits.finding import AUDITS
 
 CHALLENGERS = {
     "default": {},

@@ -20,13 +20,13 @@ from scenarios import contest_of, in_parallel, train, untrained
 
 import harness
 from harness.arrays import spread
-from harness.audits.finding import AUDITS
 from harness.config import Config, SplitConfig
 from harness.data.incumbent import incumbent_scores
 from harness.data.splits import split_queries
 from harness.estimation.examination import fit_curve
+from harness.review.audits.finding import AUDITS
 from harness.training.cell import resolve
-from harness.training.running import new_record, run_cell
+from harness.training.runner import new_record, run_cell
 
 SETS = ("mq2008", "yahoo-sample", "clueweb09", "msrd")
 WEAK, STRONG = 0.5, 1.5

@@ -27,8 +27,8 @@ from scenarios import (
 )
 
 import harness
-from harness.audits.finding import AUDITS
 from harness.data.assemble import hide_outside_pool
+from harness.review.audits.finding import AUDITS
 
 SEEDS = 20
 QUICK = {"rounds": 30, "learning_rate": 0.2}

@@ -20,7 +20,7 @@ from harness.data.assemble import hide_outside_pool
 from harness.data.splits import split_queries
 from harness.metrics.paired import interval
 from harness.objectives.loss import LOSSES
-from harness.training.running import run_cell
+from harness.training.runner import run_cell
 
 SEEDS, TRIALS, SETS = (0, 1, 2), 20, (*DEPTHS, "msrd")
 PEERS = ("LightGBM lambdarank", "LightGBM rank_xendcg", "LightGBM regression", "XGBoost rank:ndcg", "CatBoost YetiRank")

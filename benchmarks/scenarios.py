@@ -17,10 +17,10 @@ from harness.config import Config, DataConfig, parse
 from harness.data.hashing import pair_keys
 from harness.data.judgments import Judgments
 from harness.estimation.rounds import add_round
-from harness.records.run import RunRecord, ScoredRun, StoredRun
-from harness.review.summarising import hold_contest, list_to_judge
+from harness.records.run import Run, RunRecord, StoredRun
+from harness.review.summary import hold_contest, list_to_judge
 from harness.training.cell import resolve
-from harness.training.running import new_record, run_cell
+from harness.training.runner import new_record, run_cell
 
 DEPTHS = {"mq2008": (3, 5, 8), "clueweb09": (10, 20, 50), "yahoo-sample": (3, 5, 8)}
 
@@ -84,7 +84,7 @@ def train(data, /, **keys):
 
 def untrained(scores, rows=None, kind="imported"):
     """A run from a score for each of `rows`, by default all. The incumbent's kind is `baseline`."""
-    return ScoredRun(RunRecord("", kind, ""), np.arange(len(scores)) if rows is None else rows, scores)
+    return Run(RunRecord("", kind, ""), np.arange(len(scores)) if rows is None else rows, scores)
 
 
 def named(runs):

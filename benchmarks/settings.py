@@ -11,7 +11,7 @@ from scenarios import full_set, in_parallel, named, some_queries, train, untrain
 import harness
 from harness.config import Config, parse
 from harness.records.study import AskedCell, History
-from harness.review.summarising import review
+from harness.review.summary import review
 
 SETS, ROUNDS, SWEEPS = ("simulated", "mq2008", "msrd"), (15, 40, 100), 144
 

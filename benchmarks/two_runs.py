@@ -13,11 +13,11 @@ from bias import LARGE, is_wrong
 from common import public_data, show
 from scenarios import contest_of, in_parallel, one_round, untrained
 
-from harness.audits.finding import AUDITS
 from harness.config import DataConfig
+from harness.data.dataset import MODEL, no_judgments
 from harness.data.model_labels import judge_columns
-from harness.data.ranking_data import MODEL, no_judgments
 from harness.data.runs import read_runs
+from harness.review.audits.finding import AUDITS
 
 QRELS = {"robust03": "robust03_qrels.txt", "dl19": "human.qrels.gz", "dl20": "human.qrels.gz"}
 REAL_JUDGES = {"GPT-4o": "gpt4o-umbrela", "Llama 3.2": "llama3.2-umbrela"}

@@ -16,10 +16,10 @@ if TYPE_CHECKING:
     import pandas as pd
     from numpy.typing import ArrayLike
 
-    from harness.data.ranking_data import RankingData
+    from harness.data.dataset import Dataset
     from harness.objectives.loss import Loss
     from harness.objectives.objective import Objective
-    from harness.studies.reviews import Review
+    from harness.study.reviews import Review
 
 __all__ = [
     "ConfigError", "DataError", "HarnessError", "Review",
@@ -28,7 +28,7 @@ __all__ = [
 
 
 def sweep(
-    data: str | PathLike[str] | pd.DataFrame | RankingData | None = None,
+    data: str | PathLike[str] | pd.DataFrame | Dataset | None = None,
     grid: Mapping[str, Iterable[Any]] | None = None,
     settings: Mapping[str, Any] | None = None,
     name: str | None = None,
@@ -42,13 +42,13 @@ def sweep(
         review = harness.sweep(frame, {"objective": ["blend", "ranknet"]}, {"data.incumbent": "bm25"}, name="q3")
         review.verdict.outcome, review.leaderboard, review.predict(new_rows)
     """
-    from harness.studies import api
+    from harness.study import api
 
     return api.sweep(data, grid or {}, settings or {}, name, root)
 
 
 def compare(
-    data: str | PathLike[str] | pd.DataFrame | RankingData,
+    data: str | PathLike[str] | pd.DataFrame | Dataset,
     runs: Sequence[str | PathLike[str]] | Mapping[str, Any],
     settings: Mapping[str, Any] | None = None,
     name: str | None = None,
@@ -61,14 +61,14 @@ def compare(
 
         harness.compare(frame, ["prod_score", "new_score"], {"eval.metric": "ndcg@5"}).verdict
     """
-    from harness.studies import api
+    from harness.study import api
 
     return api.compare(data, runs, settings or {}, name, root)
 
 
 def open_review(name: str, root: str | PathLike[str] | None = None) -> Review:
     """The review of a stored sweep or evaluation. Nothing is trained, and its report is left as it is."""
-    from harness.studies import api
+    from harness.study import api
 
     return api.open_review(name, root)
 
@@ -76,12 +76,12 @@ def open_review(name: str, root: str | PathLike[str] | None = None) -> Review:
 def __getattr__(name: str) -> Any:
     if name != "Review":
         raise AttributeError(f"module 'harness' has no attribute {name!r}")
-    from harness.studies.reviews import Review
+    from harness.study.reviews import Review
 
     return Review
 
 
-def load(path: str | PathLike[str] | pd.DataFrame | None = None, **keys: Any) -> RankingData:
+def load(path: str | PathLike[str] | pd.DataFrame | None = None, **keys: Any) -> Dataset:
     """Read a file, glob, folder or DataFrame; with none, the built-in collection.
 
     `keys` are the `data.*` keys: `load("searches.csv", columns={"label": "stars"}, incumbent="bm25")`.

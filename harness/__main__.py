@@ -42,8 +42,7 @@ from pathlib import Path
 
 from harness.credentials import hide
 from harness.errors import HarnessError
-from harness.grid.helper import Helper
-from harness.grid.processes import load_ahead
+from harness.training.processes import Helper, load_ahead
 
 COMMANDS = ("check", "evaluate", "report", "predict", "export", "to_label", "explain", "ui")
 BAD_INPUT, INTERRUPTED = 2, 130
@@ -65,7 +64,7 @@ def main(arguments: list[str], owns_process: bool = False) -> int:
                 options["helper"] = stack.enter_context(closing(Helper("harness.tracking.logging")))
             elif owns_process and name in ("sweep", "check", "predict"):
                 if trains and _is_fresh_install():
-                    stack.enter_context(closing(Helper("harness.studies.rehearsing", "rehearse")))
+                    stack.enter_context(closing(Helper("harness.study.rehearsing", "rehearse")))
                 import_module("harness.rankers.lean")
             from harness.cli import commands
 

@@ -13,11 +13,11 @@ import harness
 from harness.__main__ import main
 from harness.config import Config, TrackingConfig, parse
 from harness.data.judgments import Judgments
-from harness.records.run import RunRecord, ScoredRun
-from harness.review.summarising import hold_contest, review
-from harness.studies.workspace import Workspace
+from harness.records.run import Run, RunRecord
+from harness.review.summary import hold_contest, review
+from harness.study.workspace import Workspace
 from harness.training.cell import resolve
-from harness.training.running import new_record, run_cell
+from harness.training.runner import new_record, run_cell
 
 ROOT = Path(__file__).parent.parent
 QUICK = ("ranker.rounds=20", "ranker.learning_rate=0.2")
@@ -66,7 +66,7 @@ def scored(data, name, run):
         trained = train(data, **{"ranker": {"rounds": 40, "learning_rate": 0.2}} | run)
         return replace(trained, record=replace(trained.record, name=name))
     kind = "baseline" if name == "incumbent" else "imported"
-    return run if isinstance(run, ScoredRun) else ScoredRun(RunRecord(name, kind, "", name), np.arange(len(data)), run)
+    return run if isinstance(run, Run) else Run(RunRecord(name, kind, "", name), np.arange(len(data)), run)
 
 
 def _inputs(data, config, runs):

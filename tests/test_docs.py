@@ -10,11 +10,11 @@ import pytest
 from omegaconf import OmegaConf
 from support import ROOT, command, finish, start, summary_of
 
-from harness.audits.finding import AUDITS
 from harness.cli.settings import compose_config
 from harness.config import Config, flatten, plain
 from harness.metrics.definitions import METRICS
 from harness.objectives.loss import LOSSES
+from harness.review.audits.finding import AUDITS
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r'^```(python|yaml|sh)(?: title="([^"]+)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)

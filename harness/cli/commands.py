@@ -18,30 +18,30 @@ from harness.cli.sweeping import HydraTask, asks_hydra, preview, printed_by_hydr
 from harness.config import TrackingConfig, plain
 from harness.credentials import hide
 from harness.data.feature_leaks import describe_leaks
-from harness.data.leakage import find_split_leaks
-from harness.data.sources import run_files
+from harness.data.split_leaks import find_split_leaks
 from harness.data.splits import split_queries
 from harness.errors import ConfigError, count
 from harness.files import write_bytes, write_text
-from harness.grid.helper import Helper
-from harness.grid.keys import MODEL_LABELS, READING, REVIEWING, SELF_MATCHES, allow_only
+from harness.io.paths import run_files
 from harness.records.summary import Summary
 from harness.report.writing import HTML, MARKDOWN
 from harness.review.checks import check_settings
-from harness.review.gate import failing
-from harness.review.naming import name_runs, swept_axes
-from harness.serving.scores import as_table, with_ranks, write_scores
-from harness.studies import shipping
-from harness.studies.api import open_review
-from harness.studies.importing import import_runs, name_files
-from harness.studies.inputs import check_output
-from harness.studies.judgments import add_judgments, add_labels_of_models, withdraw_judgments
-from harness.studies.labelling import pairs_as_text, stored_pairs_to_label
-from harness.studies.publishing import WarmUp, publish
-from harness.studies.study import Invocation, Study
-from harness.studies.sweeping import Batch, prepare, run_batch
-from harness.studies.workspace import Workspace
-from harness.training.running import new_record
+from harness.review.decision import failing
+from harness.review.names import name_runs, swept_axes
+from harness.serving.prediction import as_table, with_ranks, write_scores
+from harness.study import shipping
+from harness.study.api import open_review
+from harness.study.importing import import_runs, name_files
+from harness.study.inputs import check_output
+from harness.study.judgments import add_judgments, add_labels_of_models, withdraw_judgments
+from harness.study.labelling import pairs_as_text, stored_pairs_to_label
+from harness.study.publishing import WarmUp, publish
+from harness.study.study import Invocation, Study
+from harness.study.sweeping import Batch, prepare, run_batch
+from harness.study.workspace import Workspace
+from harness.training.keys import MODEL_LABELS, READING, REVIEWING, SELF_MATCHES, allow_only
+from harness.training.processes import Helper
+from harness.training.runner import new_record
 
 DONE, RUN_FAILED, FLAGGED = 0, 1, 3
 HERE = Workspace()

@@ -32,6 +32,6 @@ class ComposeOnceSweeper(BasicSweeper):
     """Hydra's grid sweeper, less its trial composition of every job: the launcher composes them anyway."""
 
     def validate_batch_is_legal(self, batch: Sequence[Sequence[str]]) -> None:
-        from harness.grid.keys import check_size
+        from harness.training.keys import check_size
 
         check_size(len(batch))

@@ -17,7 +17,7 @@ from harness.config import Config, amended, flatten, parse
 from harness.credentials import escaped
 from harness.errors import ConfigError, HarnessError, suggest
 from harness.files import CONF
-from harness.grid.keys import MAPPINGS, objective_config
+from harness.training.keys import MAPPINGS, objective_config
 
 # Values that are text as typed. Hydra would read 2024_01 as a number, and refuse `(`, `=` or non-ASCII.
 _TEXT_KEY = re.compile(

@@ -21,9 +21,9 @@ from harness.config import Config, parse
 from harness.credentials import hide
 from harness.errors import ConfigError
 from harness.files import CONF
-from harness.grid.executors import Inline, choose_executor
-from harness.studies.study import Invocation
-from harness.studies.sweeping import Batch, Observer, run_batch
+from harness.study.study import Invocation
+from harness.study.sweeping import Batch, Observer, run_batch
+from harness.training.executors import Inline, choose_executor
 
 OnBatch = Callable[[Batch], list[float]]
 

@@ -10,15 +10,15 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from rich.table import Table
 
 from harness.config import Config
-from harness.data.ranking_data import RankingData
+from harness.data.dataset import Dataset
 from harness.data.splits import Split
 from harness.errors import count, some
-from harness.grid.planning import Grid
 from harness.records.run import RunRecord
 from harness.records.summary import DataFacts, Summary
 from harness.report import leaderboard, wording
 from harness.review.facts import describe_data
-from harness.studies.sweeping import Observer
+from harness.study.sweeping import Observer
+from harness.training.grid import SweepPlan
 
 # Users' text is printed as it is, never read as markup.
 out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
@@ -44,7 +44,7 @@ class Display(Observer):
     def reading(self, share: float) -> None:
         self.bar.update(self._task, description="Reading", total=1, advance=share)
 
-    def planned(self, grid: Grid, reused: int) -> None:
+    def planned(self, grid: SweepPlan, reused: int) -> None:
         self._done, self._total = 0, len(grid.cells) - reused
         err.print(_plan_line(grid) + (f", {reused} already finished." if reused else "."))
         for line in _skips(grid):
@@ -107,7 +107,7 @@ def show_review(summary: Summary) -> None:
 class Checking(Display):
     """Says what was understood as soon as the data is read, since a later check may refuse it."""
 
-    def read(self, data: RankingData, config: Config) -> None:
+    def read(self, data: Dataset, config: Config) -> None:
         self.bar.stop()
         show_data(describe_data(data, config.data.path, data.fingerprint, None), data.schema.roles)
 
@@ -136,7 +136,7 @@ def show_data(facts: DataFacts, roles: dict[str, str]) -> None:
     out.print("\n".join(lines))
 
 
-def show_plan(split: Split, leaks: Sequence[str], grid: Grid, names: Sequence[str]) -> None:
+def show_plan(split: Split, leaks: Sequence[str], grid: SweepPlan, names: Sequence[str]) -> None:
     out.print(f"Split: {split.description}")
     for number, (train, valid, test) in enumerate(split.folds, start=1):
         out.print(f"  Fold {number}: {train.sum():,} queries train, {valid.sum():,} validate, {test.sum():,} test")
@@ -145,11 +145,11 @@ def show_plan(split: Split, leaks: Sequence[str], grid: Grid, names: Sequence[st
     out.print("\n".join([_plan_line(grid) + ":", *(f"  {name}" for name in names), *_skips(grid)]))
 
 
-def _plan_line(grid: Grid) -> str:
+def _plan_line(grid: SweepPlan) -> str:
     return f"{count(len(grid.requests), 'cell')}, {len(grid.cells)} distinct"
 
 
-def _skips(grid: Grid) -> list[str]:
+def _skips(grid: SweepPlan) -> list[str]:
     reasons = defaultdict(list)
     for request in (request for request in grid.requests if request.skipped):
         reasons[request.skipped].append(request.label)

@@ -1,1 +1,1 @@
-"""Files or the simulator become one validated, immutable `RankingData`."""
+"""Files or the simulator become one validated, immutable `Dataset`."""

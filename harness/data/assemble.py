@@ -1,4 +1,4 @@
-"""Rows as they were read become `RankingData`: merged, joined to judgments, checked and ordered."""
+"""Rows as they were read become `Dataset`: merged, joined to judgments, checked and ordered."""
 
 from dataclasses import replace
 
@@ -8,22 +8,22 @@ import pandas as pd
 from harness.arrays import Array, run_offsets, spread, totals
 from harness.config import DataConfig
 from harness.data.clicks import Clicks, as_labels
-from harness.data.formats.text import MAX_QUERY_ROWS, where
+from harness.data.dataset import LOGGED_ORDER, Dataset, no_judgments
 from harness.data.hashing import combine, hash_rows, hash_text, pair_keys
 from harness.data.incumbent import incumbent_ranks, orient_incumbent
 from harness.data.judge_files import judge_files, read_model_labels
 from harness.data.labels import collapse, no_match
 from harness.data.model_labels import join_model_labels, judge_columns, model_labels_in, no_model_labels, opinion
-from harness.data.ranking_data import LOGGED_ORDER, RankingData, no_judgments
 from harness.data.reading import Sheet, Votes
-from harness.data.related import find_units
 from harness.data.scale import Scale, decide_scale
-from harness.data.spool import blocks_of, spooled
+from harness.data.units import find_units
 from harness.errors import ConfigError, DataError, count, some
+from harness.io.spool import blocks_of, spooled
+from harness.io.text import MAX_QUERY_ROWS, where
 from harness.machine import in_threads
 
 
-def assemble(sheet: Sheet, judgments: Votes | None, config: DataConfig, notes: list[str]) -> RankingData:
+def assemble(sheet: Sheet, judgments: Votes | None, config: DataConfig, notes: list[str]) -> Dataset:
     has_ids, schema = "doc" in sheet.rows, sheet.schema
     rows, sources, outside = _one_row_a_pair(sheet, judgments, config, notes)
     if judge_columns(rows) and sheet.counts is None and rows["label"].isna().all():
@@ -50,7 +50,7 @@ def assemble(sheet: Sheet, judgments: Votes | None, config: DataConfig, notes: l
     sheet.features = features[:0]  # the input's copy may be as large as the memory
     rows = rows.drop(columns=["file", "line", "log_row"], errors="ignore").assign(input_order=np.arange(len(rows)))
     rows = with_units(rows.iloc[order].reset_index(drop=True), features, has_ids, notes)
-    data = RankingData(features, rows, replace(schema, notes=tuple(notes)), outside)
+    data = Dataset(features, rows, replace(schema, notes=tuple(notes)), outside)
     return data if sheet.counts is None else with_clicks(data, sheet.counts)
 
 
@@ -65,7 +65,7 @@ def with_units(rows: pd.DataFrame, features: Array, has_doc_ids: bool, notes: li
     return rows.assign(unit=spread(units, offsets).astype(np.int32))
 
 
-def with_clicks(data: RankingData, counts: pd.DataFrame) -> RankingData:
+def with_clicks(data: Dataset, counts: pd.DataFrame) -> Dataset:
     """Clicks are the labels if there are no judgments, and the logged order is the incumbent if there is no other."""
     notes, rows, schema = list(data.schema.notes), data.rows.drop(columns="pair"), data.schema
     clicks = Clicks.of(counts, data.column("pair"), notes)
@@ -158,7 +158,7 @@ def join_judgments(rows: pd.DataFrame, judgments: pd.DataFrame, notes: list[str]
     return rows.assign(label=labels), outside.sort_values(["query", "doc"], ignore_index=True)
 
 
-def hide_outside_pool(data: RankingData, depth: int) -> RankingData:
+def hide_outside_pool(data: Dataset, depth: int) -> Dataset:
     """Keep only the labels of the incumbent's top documents, and the rest as hidden truth."""
     if data.schema.scale.is_unjudged:
         raise ConfigError("data.pool.depth hides human judgments, and this data has none.")

@@ -10,12 +10,12 @@ import pandas as pd
 
 from harness.arrays import Array
 from harness.config import DataConfig
-from harness.data.columns import find, require
+from harness.data.dataset import BASELINE, SMOOTHED, Dataset
 from harness.data.incumbent import looks_like_ranks
-from harness.data.ranking_data import BASELINE, SMOOTHED, RankingData
 from harness.data.reading import Sheet
-from harness.data.sources import is_model_file, model_files
 from harness.errors import ConfigError, DataError
+from harness.io.column_names import find, require
+from harness.io.paths import is_model_file, model_files
 
 _RIVAL = "rival:"  # in front of a baseline's column, a line break, and the question that another reading of it raises
 _NEGLIGIBLE = 0.002  # in NDCG
@@ -78,7 +78,7 @@ def with_baselines(sheet: Sheet, config: DataConfig, models: ModelReader | None)
     return sheet
 
 
-def without_rivals(data: RankingData) -> RankingData:
+def without_rivals(data: Dataset) -> Dataset:
     """A reading of a model stands unless another ranks better: production would then be underrated by a guess."""
     rivals = [name for name in data.rows if name.startswith(_RIVAL)]
     for rival in rivals:

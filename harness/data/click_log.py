@@ -9,11 +9,12 @@ import pandas as pd
 
 from harness.arrays import Array
 from harness.config import DataConfig
-from harness.data.columns import assign_roles, could_be, find, require, simplify
-from harness.data.formats.text import where
-from harness.data.formats.values import as_numbers, as_text
+from harness.data.columns import assign_roles, could_be
 from harness.data.hashing import combine, hash_text
 from harness.errors import ConfigError, DataError, some
+from harness.io.cells import as_numbers, as_text
+from harness.io.column_names import find, require, simplify
+from harness.io.text import where
 
 Batch = tuple[pd.DataFrame, pd.DataFrame]  # some rows, and the file and line of each
 

@@ -1,6 +1,5 @@
 """The role of each column of a table. Only plain numbers, under a harmless name, become features unasked."""
 
-import re
 from collections.abc import Collection, Iterable, Sequence
 from fnmatch import fnmatchcase
 
@@ -9,13 +8,13 @@ import pandas as pd
 
 from harness.arrays import Array
 from harness.config import DataConfig
-from harness.data.formats.streaming import Streamed
-from harness.data.formats.text import where
-from harness.data.formats.values import as_name, as_numbers, as_text, as_times, try_numbers
-from harness.data.names import is_model_label, kind_by_name
-from harness.data.ranking_data import BASELINE, SHOWN, Schema
-from harness.data.spool import blocks_of, spooled
+from harness.data.dataset import BASELINE, SHOWN, Schema
 from harness.errors import ConfigError, DataError, some, suggest
+from harness.io.cells import as_name, as_numbers, as_text, as_times, try_numbers
+from harness.io.column_names import find, is_model_label, kind_by_name, require, simplify
+from harness.io.reader import Batch
+from harness.io.spool import blocks_of, spooled
+from harness.io.text import where
 
 # Usual names for each role. An earlier group wins; two names from one group are ambiguous.
 SPELLINGS = {
@@ -34,26 +33,6 @@ SPELLINGS = {
 LOG_ROLES = ("click", "position", "session", "impressions", "randomised", "propensity")  # see click_log.py
 JUDGES = "model labels"  # the role of a model judge's column
 _DECORATED_NUMBER = "[-+($€£ ]*[0-9][0-9,.' \xa0\u202f]*[%€)-]?"
-
-
-def simplify(name: str) -> str:
-    """A name without its letter case and what stands between its words. Signs stay: `ctr_%` is not `ctr`."""
-    return re.sub(r"[\s_.:/()\[\]'\"-]", "", name).casefold()
-
-
-def find(name: str, among: Collection[str]) -> str | None:
-    """The column that a user means by a name or by a LETOR feature number."""
-    if name in among:
-        return name
-    wanted = (simplify(name), f"f{name}")
-    return next((column for column in among if simplify(column) in wanted), None)
-
-
-def require(name: str, among: Collection[str], key: str) -> str:
-    if (column := find(name, among)) is None:
-        nor = ", nor is there such a file" * (key in ("data.incumbent", "data.baselines") and "." in name)
-        raise ConfigError(f"{key} names {name!r}, and the data has no such column{nor}. {suggest(name, among)}")
-    return column
 
 
 def could_be(name: str, roles: Iterable[str], config: DataConfig) -> bool:
@@ -153,7 +132,7 @@ def read_features(
     origin: pd.DataFrame,
     roles: dict[str, list[str]],
     config: DataConfig,
-    streamed: Streamed | None = None,
+    streamed: Batch | None = None,
 ) -> tuple[Array, Schema]:
     """The feature matrix, and what each column was taken for."""
     described = {name: role for role, names in reversed(roles.items()) for name in names}
@@ -197,7 +176,7 @@ def read_features(
     incumbent = roles["incumbent"][0] if "incumbent" in roles else None
     in_order = {name: described[name] for name in frame}
     schema = Schema(tuple(columns), categories, tuple(on_request), in_order, incumbent, left_out=left_out)
-    if streamed and streamed.names == list(columns):
+    if streamed and streamed.spooled and list(streamed.spooled) == list(columns):
         return streamed.matrix, schema
     return spooled(_stack(list(columns.values()), rows) for rows in blocks_of(len(frame), len(columns))), schema
 

@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 
 from harness.arrays import Array, scramble
-from harness.data.spool import blocks_of
+from harness.io.spool import blocks_of
 from harness.jit import kernel
 from harness.machine import in_threads
 

@@ -7,9 +7,9 @@ import pandas as pd
 
 from harness.arrays import Array, descending, places
 from harness.config import DataConfig
-from harness.data.formats.text import where
-from harness.data.ranking_data import BASELINE, RankingData
+from harness.data.dataset import BASELINE, Dataset
 from harness.errors import ConfigError, DataError, count
+from harness.io.text import where
 
 _RANK_NAME = re.compile(
     r"(^|[\W_]|(?<=[a-z])(?=[A-Z]))(?i:rank|ranking|position|pos|slot|place|order)([\W_](?!score)|$)"
@@ -48,14 +48,14 @@ def looks_like_ranks(column: pd.Series, rows: pd.DataFrame, name: str) -> bool:
     return bool(agreement < (_CLEAR if is_named else 0 if starts_at_the_top else -_CLEAR))
 
 
-def incumbent_scores(data: RankingData, name: str = "incumbent") -> Array:
+def incumbent_scores(data: Dataset, name: str = "incumbent") -> Array:
     """Or those of a further baseline, by its name. A row that it did not score goes last."""
     return np.nan_to_num(
         data.column(name if name == "incumbent" else BASELINE + name), nan=-np.inf, posinf=np.inf, neginf=-np.inf
     )
 
 
-def incumbent_ranks(data: RankingData, needed_by: str) -> Array:
+def incumbent_ranks(data: Dataset, needed_by: str) -> Array:
     """Each row's rank under the incumbent, from 0."""
     if not data.has("incumbent"):
         raise ConfigError(f"{needed_by} needs the production score. Set data.incumbent to its column.")

@@ -8,17 +8,17 @@ import numpy as np
 import pandas as pd
 
 from harness.config import Columns, DataConfig
-from harness.data.columns import assign_roles, find, role_values
-from harness.data.formats.text import decoding, format_of
-from harness.data.formats.trec import read_qrels
+from harness.data.columns import assign_roles, role_values
+from harness.data.dataset import MODEL
 from harness.data.hashing import pair_keys
 from harness.data.labels import as_model_labels, no_match
 from harness.data.model_labels import as_judge, judge_of_file, model_authors, model_labels_in, no_model_labels
-from harness.data.names import is_model_label, kind_by_name
-from harness.data.ranking_data import MODEL
 from harness.data.reading import read_frames
-from harness.data.sources import is_found, list_files
 from harness.errors import ConfigError, DataError, some, suggest
+from harness.io.column_names import find, is_model_label, kind_by_name
+from harness.io.paths import is_found, list_files
+from harness.io.text import decoding, format_of
+from harness.io.trec import read_qrels
 
 
 def judge_files(config: DataConfig, columns: Collection[str]) -> list[Path]:

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from harness.arrays import Array
+from harness.data.dataset import Dataset, no_judgments
 from harness.data.hashing import pair_keys
 from harness.data.model_labels import no_model_labels, with_model_labels
-from harness.data.ranking_data import RankingData, no_judgments
 from harness.data.scale import Scale
 from harness.errors import count
 
@@ -53,18 +53,18 @@ class Judgments:
         merged = pd.concat([self.model_labels, table.groupby(keys, as_index=False)["label"].mean()])
         return replace(self, model_labels=merged.drop_duplicates(keys, keep="last", ignore_index=True))
 
-    def new_rows(self, data: RankingData) -> Array:
+    def new_rows(self, data: Dataset) -> Array:
         """A mask of the data's rows that were first judged here."""
         return np.isin(pair_keys(data.rows), pair_keys(self.table[self.table["source"] != CORRECTION]))
 
-    def probabilities(self, data: RankingData) -> Array:
+    def probabilities(self, data: Dataset) -> Array:
         """For each of the data's rows, the chance that it had if it was drawn at random, and else 1."""
         drawn = self.table[self.table["source"] == DRAWN]
         return np.asarray(
             np.append(drawn["probability"], 1)[pd.Index(pair_keys(drawn)).get_indexer(pair_keys(data.rows))]
         )
 
-    def applied_to(self, data: RankingData) -> RankingData:
+    def applied_to(self, data: Dataset) -> Dataset:
         """The data with these labels."""
         data = with_model_labels(data, self.model_labels)
         if not len(self):
@@ -77,7 +77,7 @@ class Judgments:
             return replace(data, schema=replace(data.schema, notes=(*data.schema.notes, note)))
         return self.as_labels_of(data)
 
-    def as_labels_of(self, data: RankingData) -> RankingData:
+    def as_labels_of(self, data: Dataset) -> Dataset:
         """Judgments cannot stand beside click rates or a model's opinion, so they take their place."""
         if data.schema.scale.is_unjudged:
             scale = Scale(0, max(self.table["label"].to_numpy().max(initial=0), 1))

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from harness.config import DataConfig
-from harness.data.formats.text import where
-from harness.data.formats.values import as_name, as_numbers, try_numbers
 from harness.data.hashing import pair_keys
 from harness.data.scale import Form, check_minus_one
 from harness.errors import DataError, count, some
+from harness.io.cells import as_name, as_numbers, try_numbers
+from harness.io.text import where
 
 
 def as_labels(cells: pd.Series, rows: pd.DataFrame, form: Form, config: DataConfig, notes: list[str]) -> pd.Series:

@@ -1,4 +1,4 @@
-"""The way in: settings to `RankingData`, through a cache of snapshots."""
+"""The way in: settings to `Dataset`, through a cache of snapshots."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -11,16 +11,17 @@ from harness.data import simulator
 from harness.data.assemble import assemble, hide_outside_pool
 from harness.data.baselines import ModelReader, for_reading, with_baselines, without_rivals
 from harness.data.click_log import check_no_log_keys, is_click_name
-from harness.data.columns import LOG_ROLES, require, select_features
-from harness.data.formats.letor import sizes_file
-from harness.data.formats.text import decoding, plain_name
+from harness.data.columns import LOG_ROLES, select_features
+from harness.data.dataset import Dataset
 from harness.data.hashing import pair_keys
-from harness.data.ranking_data import RankingData
-from harness.data.reading import Sheet, Votes, as_declared, ignore_progress, merge_votes, read_sheet, read_votes
-from harness.data.sources import SIDE_FILES, beside_the_data, list_files, locate, model_files
-from harness.data.spool import spooling_in
+from harness.data.reading import Sheet, Votes, as_declared, merge_votes, read_sheet, read_votes
 from harness.errors import ConfigError, DataError, some
 from harness.files import digest, file_digest, source_digest, write_text
+from harness.io.column_names import require
+from harness.io.letor import sizes_file
+from harness.io.paths import SIDE_FILES, beside_the_data, list_files, locate, model_files
+from harness.io.spool import spooling_in
+from harness.io.text import decoding, ignore_progress, plain_name
 
 OnProgress = Callable[[float], None]
 
@@ -30,7 +31,7 @@ def load(
     frame: pd.DataFrame | None = None,
     on_progress: OnProgress | None = None,
     models: ModelReader | None = None,
-) -> RankingData:
+) -> Dataset:
     """Read the frame, else the files at `data.path`, else make the built-in collection."""
     notes: list[str] = []
     if config.self_matches != "keep":
@@ -113,7 +114,7 @@ def _built_in(config: DataConfig) -> Sheet:
     return simulator.with_log(sheet, config.simulator) if config.simulator.sessions else sheet
 
 
-def load_chosen(config: DataConfig, frame: pd.DataFrame | None, models: ModelReader) -> RankingData:
+def load_chosen(config: DataConfig, frame: pd.DataFrame | None, models: ModelReader) -> Dataset:
     """The data with only the features that `data.features` chooses."""
     if config.candidates.depth:
         raise ConfigError("data.candidates.depth is a choice of training, and has no meaning when loading.")
@@ -133,7 +134,7 @@ def load_cached(
     on_progress: OnProgress | None = None,
     frame: pd.DataFrame | None = None,
     models: ModelReader | None = None,
-) -> RankingData:
+) -> Dataset:
     """The data as a memory-mapped snapshot. The cache is keyed by the files' content, not their dates.
 
     `rules` are the `data.features` of all cells: the snapshot has every column that any of them asks for.
@@ -142,15 +143,15 @@ def load_cached(
     config = replace(config, candidates=Depth(), trusted=())
     if frame is not None:
         with spooling_in(store):
-            return RankingData.open(load(config, frame, models=models).save(store))
+            return Dataset.open(load(config, frame, models=models).save(store))
     pointer = store / "by-source" / _source_key(config)
     if not (pointer.is_file() and (store / pointer.read_text() / "schema.json").is_file()):
         with spooling_in(store):
             folder = load(config, on_progress=on_progress, models=models).save(store)
         if pointer.name != _source_key(config):  # the file changed while it was being read
-            return RankingData.open(folder)
+            return Dataset.open(folder)
         write_text(pointer, folder.name)
-    return RankingData.open(store / pointer.read_text())
+    return Dataset.open(store / pointer.read_text())
 
 
 def _source_key(config: DataConfig) -> str:

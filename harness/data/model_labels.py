@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from harness.data.formats.values import as_text
+from harness.data.dataset import MODEL, Dataset
 from harness.data.hashing import pair_keys
-from harness.data.names import describes_a_model, may_name_the_judge, names_a_model
-from harness.data.ranking_data import MODEL, RankingData
 from harness.errors import DataError, count, some
+from harness.io.cells import as_text
+from harness.io.column_names import describes_a_model, may_name_the_judge, names_a_model
 
 MAX_JUDGES = 20
 _MAX_GRADES = 11  # labels with more values are scores
@@ -76,7 +76,7 @@ def join_model_labels(rows: pd.DataFrame, table: pd.DataFrame, notes: list[str])
     return rows.assign(**columns)
 
 
-def with_model_labels(data: RankingData, table: pd.DataFrame) -> RankingData:
+def with_model_labels(data: Dataset, table: pd.DataFrame) -> Dataset:
     if not len(table):
         return data
     notes = list(data.schema.notes)

@@ -1,7 +1,7 @@
 """Files of any format as rows, in the order of the input."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
@@ -13,33 +13,22 @@ import pandas as pd
 
 from harness.arrays import Array
 from harness.config import Columns, DataConfig
-from harness.data.click_log import Batch, ClickLog, read_log
-from harness.data.columns import (
-    JUDGES,
-    assign_roles,
-    could_be,
-    find,
-    is_plain_feature,
-    read_features,
-    require,
-    role_values,
-)
-from harness.data.formats.letor import read_letor
-from harness.data.formats.streaming import stream
-from harness.data.formats.table import column_names, read_batches, read_table, tidy
-from harness.data.formats.text import OnBytes, decoding, format_of, located
-from harness.data.formats.trec import read_qrels
-from harness.data.formats.values import try_numbers
+from harness.data.click_log import ClickLog, read_log
+from harness.data.columns import JUDGES, assign_roles, could_be, is_plain_feature, read_features, role_values
+from harness.data.dataset import MODEL, Schema
 from harness.data.hashing import pair_keys
 from harness.data.labels import as_labels, as_model_labels, collapse, merge_judgments
 from harness.data.model_labels import as_judge, judge_of_file, model_authors, model_labels_in, no_model_labels
-from harness.data.names import is_model_label
-from harness.data.ranking_data import MODEL, Schema
 from harness.data.scale import Form
-from harness.data.sources import locate
 from harness.errors import ConfigError, DataError, count, some
+from harness.io.cells import try_numbers
+from harness.io.column_names import find, is_model_label, require
+from harness.io.letor import read_letor
+from harness.io.paths import locate
+from harness.io.reader import Source, Table
+from harness.io.text import OnBytes, decoding, format_of, ignore_progress
+from harness.io.trec import read_qrels
 
-Source: TypeAlias = Sequence[Path] | pd.DataFrame
 Given: TypeAlias = str | pd.DataFrame  # a file, a glob or a folder, or the table itself
 _TEXT_ROLES = ("query", "doc", "fold", "group", "segment", "text", "show")
 
@@ -95,10 +84,6 @@ def table_of(given: Given, config: DataConfig) -> pd.DataFrame:
         return read_frames(source, config)[0] if _form_of(source) == "table" else pd.DataFrame()
 
 
-def ignore_progress(_: int) -> None:
-    """For callers that show no progress."""
-
-
 def read_sheet(source: Source, config: DataConfig, notes: list[str], on_bytes: OnBytes = ignore_progress) -> Sheet:
     """Candidates and their features, with labels if the input has them."""
     if not isinstance(source, pd.DataFrame):
@@ -119,13 +104,8 @@ def read_sheet(source: Source, config: DataConfig, notes: list[str], on_bytes: O
         features, schema = read_features(others, log.origin, roles, log.config)
         all_roles = schema.roles | {column: role for role, column in log.columns.items()}
         return Sheet(rows, features, replace(schema, roles=all_roles), counts=log.counts)
-    streamed = None
-    if not isinstance(source, pd.DataFrame):
-        is_query, is_text, is_feature = (
-            partial(f, config=config) for f in (_could_be_query, _is_text, is_plain_feature)
-        )
-        streamed = stream(source, is_query, is_text, is_feature, on_bytes)
-    frame, origin = streamed[:2] if streamed else read_frames(source, config, on_bytes)
+    streamed = _table(source, config).whole(partial(is_plain_feature, config=config), on_bytes)
+    frame, origin = streamed[:2]
     roles = assign_roles(frame, config, origin["file"].iloc[0])
     return Sheet(
         labelled_rows(frame, origin, roles, config, notes), *read_features(frame, origin, roles, config, streamed)
@@ -200,24 +180,12 @@ def as_declared(rows: pd.DataFrame, source: str, config: DataConfig) -> pd.DataF
 
 def find_log(source: Source, config: DataConfig, on_bytes: OnBytes = ignore_progress) -> ClickLog | None:
     """The table as a click log, if it is one."""
-    is_query = partial(_could_be_query, config=config)
+    table = _table(source, config)
+    return read_log((batch[:2] for batch in table.batches(on_bytes)), table.names(), config, bool(config.judgments))
 
-    def batches() -> Iterator[Batch]:
-        if isinstance(source, pd.DataFrame):
-            yield read_frames(source, config)
-            return
-        for path in source:
-            for frame in read_batches(path, is_query, partial(_is_text, config=config)):
-                frame.columns = [find(name, names) or name for name in frame]
-                yield frame.reset_index(drop=True), located(frame[[]], path, frame.index).reset_index(drop=True)
-            on_bytes(path.stat().st_size)
 
-    names = (
-        [str(name).strip() for name in source]
-        if isinstance(source, pd.DataFrame)
-        else column_names(source[0], is_query)
-    )
-    return read_log(batches(), names, config, has_judgments=bool(config.judgments))
+def _table(source: Source, config: DataConfig) -> Table:
+    return Table(source, partial(_could_be_query, config=config), partial(_is_text, config=config))
 
 
 def _could_be_query(name: str, config: DataConfig) -> bool:
@@ -238,22 +206,8 @@ def read_frames(
     source: Source, config: DataConfig, on_bytes: OnBytes = ignore_progress
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """All parts as one table, and the file and line of each row."""
-    if isinstance(source, pd.DataFrame):
-        flat = source.reset_index(drop=not any(source.index.names))
-        frames = {"the DataFrame": tidy(flat.set_axis(pd.RangeIndex(1, len(flat) + 1)), "The DataFrame")}
-    else:
-        frames = {}
-        for path in source:
-            with decoding(config.encoding):
-                frames[str(path)] = read_table(path, *(partial(f, config=config) for f in (_could_be_query, _is_text)))
-            on_bytes(path.stat().st_size)
-    first_file, first = next(iter(frames.items()))
-    for file, frame in frames.items():
-        frame.columns = [find(name, list(first)) or name for name in frame]
-        if odd := set(frame) ^ set(first):
-            raise DataError(f"{first_file} and {file} differ in the columns {some(sorted(odd))}. Make them alike.")
-    origin = _concat(located(frame[[]], file, frame.index) for file, frame in frames.items())
-    return _concat(frames.values()), origin
+    with decoding(config.encoding):
+        return _table(source, config).whole(None, on_bytes)[:2]
 
 
 def labelled_rows(

@@ -1,4 +1,4 @@
-"""Judgments and existing runs become `RankingData` without features: a row for each document that any of them names."""
+"""Judgments and existing runs become `Dataset` without features: a row for each document that any of them names."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -13,20 +13,22 @@ from harness.arrays import Array
 from harness.config import Columns, DataConfig
 from harness.data.assemble import number_docs, with_clicks, with_units
 from harness.data.click_log import check_no_log_keys
-from harness.data.columns import assign_roles, find, role_values
-from harness.data.formats.text import decoding, format_of, where
-from harness.data.formats.trec import read_run
-from harness.data.formats.values import as_numbers
+from harness.data.columns import assign_roles, role_values
+from harness.data.dataset import SHOWN, Dataset, Schema
 from harness.data.hashing import hash_text, pair_keys
 from harness.data.incumbent import looks_like_ranks
 from harness.data.judge_files import judge_files, read_model_labels
 from harness.data.labels import no_match
 from harness.data.model_labels import join_model_labels, opinion
-from harness.data.ranking_data import SHOWN, RankingData, Schema
-from harness.data.reading import Given, Source, Votes, merge_votes, name_of, read_frames, read_votes
+from harness.data.reading import Given, Votes, merge_votes, name_of, read_frames, read_votes
 from harness.data.scale import Scale, decide_scale
-from harness.data.sources import list_files
 from harness.errors import ConfigError, DataError, some, suggest
+from harness.io.cells import as_numbers
+from harness.io.column_names import find
+from harness.io.paths import list_files
+from harness.io.reader import Source
+from harness.io.text import decoding, format_of, where
+from harness.io.trec import read_run
 
 _BY_CHANCE = 0.02  # of the queries, which may share a number with one of their documents
 # A file; a table of `query`, `doc` and `score`; or, for the rows of the judgments' table, a column or the scores.
@@ -35,7 +37,7 @@ RunSource: TypeAlias = Path | pd.DataFrame | str | Array
 
 def read_runs(
     judgments: Given, sources: Sequence[RunSource], config: DataConfig
-) -> tuple[RankingData, list[tuple[Array, Array]]]:
+) -> tuple[Dataset, list[tuple[Array, Array]]]:
     """The data, and each run's rows in it with their scores, in the run's own order."""
     notes, cautions = list[str](), set[str]()
     needs_doc = any(isinstance(source, Path | pd.DataFrame) for source in sources)
@@ -71,7 +73,7 @@ def read_runs(
         rows["junk"] = rows["junk"].eq(True)
     features = np.empty((len(rows), 0), np.float32)
     rows = with_units(_with_descriptions(rows, votes.rows, config.columns), features, False, notes)
-    data = RankingData(features, rows, Schema(notes=tuple(notes), scale=scale, cautions=tuple(cautions)))
+    data = Dataset(features, rows, Schema(notes=tuple(notes), scale=scale, cautions=tuple(cautions)))
     if votes.counts is None:
         return data, found
     return with_clicks(replace(data, rows=rows.assign(pair=pair_keys(rows))), votes.counts), found

@@ -8,8 +8,8 @@ import pandas as pd
 
 from harness.arrays import Array
 from harness.config import DataConfig
-from harness.data.formats.text import where
 from harness.errors import DataError, count
+from harness.io.text import where
 
 # Qrels and LETOR files have conventions: 0 is irrelevant and -1 is unjudged. A table has none.
 Form = Literal["qrels", "letor", "table"]

@@ -7,8 +7,8 @@ import pandas as pd
 
 from harness.arrays import Array, descending, offsets_of, places, run_offsets, spread
 from harness.config import Simulator
+from harness.data.dataset import Schema
 from harness.data.hashing import pair_keys
-from harness.data.ranking_data import Schema
 from harness.data.reading import Sheet
 
 POOL_DEPTH = 10

@@ -7,10 +7,10 @@ import pandas as pd
 
 from harness.arrays import Array, reseed
 from harness.config import SplitConfig
+from harness.data.dataset import Dataset
 from harness.data.hashing import hash_text
-from harness.data.ranking_data import RankingData
-from harness.data.sources import PARTS
 from harness.errors import ConfigError, DataError, some
+from harness.io.paths import PARTS
 
 LARGE_ROWS = 100_000
 _FIFTHS = 5  # a single split trains on three fifths, validates on one and tests on one
@@ -38,7 +38,7 @@ class Split(NamedTuple):
         return np.asarray(np.any([fold.valid for fold in self.folds], axis=0))
 
 
-def split_queries(data: RankingData, config: SplitConfig) -> Split:
+def split_queries(data: Dataset, config: SplitConfig) -> Split:
     units = related_queries(data)
     keys = reseed(hash_text(units), config.seed)
     by = "group" if data.has("group") else "query"
@@ -63,7 +63,7 @@ def split_queries(data: RankingData, config: SplitConfig) -> Split:
     return split._replace(keeps_units=data.has("unit") and not is_given)
 
 
-def related_queries(data: RankingData) -> Array:
+def related_queries(data: Dataset) -> Array:
     """For each query, a name that it shares with the queries that are not independent of it."""
     names = data.query_ids
     if data.has("group"):
@@ -107,7 +107,7 @@ def _given(names: Array, keys: Array) -> Split:
     return Split([_with_validation(train, valid | test, keys)], description)
 
 
-def _by_time(data: RankingData, units: Array) -> Split:
+def _by_time(data: Dataset, units: Array) -> Split:
     """A query or group counts from its last row, so that training never sees past the cut."""
     last = pd.Series(np.maximum.reduceat(data.column("time"), data.offsets[:-1]))
     times = last.groupby(units).transform("max").to_numpy()

@@ -13,7 +13,7 @@ import scipy
 
 from harness.arrays import Array, owners, spread
 from harness.data.clicks import Clicks
-from harness.data.ranking_data import RankingData
+from harness.data.dataset import Dataset
 
 Source = Literal["propensities", "randomised", "repeats", "assumed"]
 
@@ -75,7 +75,7 @@ class Curve:
         return clicks.by_row(clicks.column("impressions") * self.examination(tilt)[position - 1])
 
 
-def fit_curve(data: RankingData, features: tuple[str, ...], queries: Array | None = None) -> Curve:
+def fit_curve(data: Dataset, features: tuple[str, ...], queries: Array | None = None) -> Curve:
     """From the best evidence that the log has, among the queries in a mask."""
     assert data.clicks is not None
     table, deepest = data.clicks.table, int(data.clicks.table["position"].max())
@@ -94,7 +94,7 @@ def fit_curve(data: RankingData, features: tuple[str, ...], queries: Array | Non
     return Curve("assumed", -exponent * np.log(np.arange(deepest) + 1), np.zeros(deepest), exponent, np.nan)
 
 
-def _same_result(data: RankingData) -> Array:
+def _same_result(data: Dataset) -> Array:
     """A number for each document of each query. Where each search has an id of its own, its text is the query."""
     if not data.has("text"):
         return np.arange(len(data))
@@ -146,7 +146,7 @@ def _from_like_results(source: Source, table: pd.DataFrame, groups: Array, deepe
     return Curve(source, basis @ slopes, errors, to_exponent @ slopes, np.sqrt(to_exponent @ covariance @ to_exponent))
 
 
-def _exponent_by_features(data: RankingData, table: pd.DataFrame, features: tuple[str, ...]) -> float:
+def _exponent_by_features(data: Dataset, table: pd.DataFrame, features: tuple[str, ...]) -> float:
     """How fast clicks fall with position among results with like features, by Poisson regression.
 
     Whatever else the logging ranker knew passes for position bias here. So this is a guess to train with and to

@@ -5,8 +5,8 @@ import pandas as pd
 
 from harness.arrays import Array
 from harness.config import Config
+from harness.data.dataset import Dataset
 from harness.data.hashing import pair_keys
-from harness.data.ranking_data import RankingData
 from harness.estimation.assisted import AssistedModel
 from harness.estimation.attractiveness import ClickModel
 from harness.estimation.relevance import RelevanceModel
@@ -54,7 +54,7 @@ def judgments_saved(model: AssistedModel, stake: Array, depth: int) -> int:
     return int(np.sum(np.cumsum(np.sort(alone)) > helped.sum()))
 
 
-def _laid_out(data: RankingData, rows: Array, chances: Array, config: Config) -> pd.DataFrame:
+def _laid_out(data: Dataset, rows: Array, chances: Array, config: Config) -> pd.DataFrame:
     name = digest(pair_keys(data.rows.iloc[rows]).tolist(), chances.tolist())[:6]
     items = [f"j{name}-{number + 1}" for number in range(len(rows))]
     listed = data.for_a_judge(
@@ -63,7 +63,7 @@ def _laid_out(data: RankingData, rows: Array, chances: Array, config: Config) ->
     return listed[["item", *listed.columns[:-1]]]
 
 
-def _scale(data: RankingData, config: Config) -> str:
+def _scale(data: Dataset, config: Config) -> str:
     """In the words that the data's own labels use."""
     if data.schema.scale.is_unjudged:
         return "from 0 (irrelevant) to 3 (best)"

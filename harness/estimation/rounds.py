@@ -8,26 +8,26 @@ import pandas as pd
 
 from harness.config import Columns, DataConfig
 from harness.data.assemble import number_docs
-from harness.data.columns import find
-from harness.data.formats.text import located
-from harness.data.formats.values import as_text
+from harness.data.dataset import Dataset
 from harness.data.hashing import pair_keys
 from harness.data.judge_files import judge_files, read_model_labels
 from harness.data.judgments import CORRECTION, Judgments
 from harness.data.labels import collapse, no_match
 from harness.data.model_labels import judge_columns, model_labels_in
-from harness.data.ranking_data import RankingData
 from harness.data.reading import Given, name_of, read_votes, table_of
 from harness.data.scale import Scale, onto_scale
-from harness.data.sources import is_found
 from harness.errors import DataError
+from harness.io.cells import as_text
+from harness.io.column_names import find
+from harness.io.paths import is_found
+from harness.io.text import located
 
 MIN_RETURNED = 0.8  # of a list's random share; with less, who skipped what may not be random
 _FEW_STRANGERS = 10  # a few documents that no run returned are fair; a whole file of them is a mismatch of ids
 
 
 def add_round(
-    data: RankingData, earlier: Judgments, returned: Given, lists: Sequence[pd.DataFrame], config: DataConfig
+    data: Dataset, earlier: Judgments, returned: Given, lists: Sequence[pd.DataFrame], config: DataConfig
 ) -> Judgments:
     """The earlier judgments with the returned ones on top. `lists` are those handed out, the oldest first."""
     votes, is_first = _read(returned, config, lists), data.schema.scale.is_unjudged and not len(earlier)
@@ -59,7 +59,7 @@ def add_round(
     return replace(earlier, table=Judgments.of(table, is_new.to_numpy(), probability.to_numpy(float)).table)
 
 
-def add_model_labels(data: RankingData, earlier: Judgments, given: Sequence[Given], config: DataConfig) -> Judgments:
+def add_model_labels(data: Dataset, earlier: Judgments, given: Sequence[Given], config: DataConfig) -> Judgments:
     """The earlier judgments with these model labels: files, frames, or columns of the data's own files."""
     own = config.judgments or config.path
     names = [source for source in given if isinstance(source, str)]
@@ -73,7 +73,7 @@ def add_model_labels(data: RankingData, earlier: Judgments, given: Sequence[Give
     return earlier.with_model_labels(pd.concat(found))
 
 
-def _check_ids(source: str, votes: pd.DataFrame, data: RankingData) -> None:
+def _check_ids(source: str, votes: pd.DataFrame, data: Dataset) -> None:
     if not len(votes):
         raise DataError(f"{source} has no label filled in.")
     matches = np.isin(pair_keys(votes), pair_keys(data.rows)).any()

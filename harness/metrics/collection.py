@@ -8,7 +8,7 @@ import pandas as pd
 
 from harness.arrays import Array, offsets_of, owners, spread, totals
 from harness.config import Conventions
-from harness.data.ranking_data import RankingData
+from harness.data.dataset import Dataset
 from harness.data.splits import related_queries
 from harness.metrics.grades import Grades
 from harness.metrics.metric import tie_priority
@@ -22,14 +22,14 @@ class Collection:
     Hidden truth is not here, so that no estimate can reach it.
     """
 
-    data: RankingData
+    data: Dataset
     conventions: Conventions
     queries: Array  # their numbers in the data
     offsets: Array
     source: Array  # each document's row in the data, continuing into the rows of `data.outside`
 
     @classmethod
-    def of(cls, data: RankingData, queries: Array, conventions: Conventions) -> "Collection":
+    def of(cls, data: Dataset, queries: Array, conventions: Conventions) -> "Collection":
         outside = pd.Index(data.query_ids).get_indexer(data.outside["query"])
         owner = np.concatenate((owners(data.offsets), outside))
         source = np.flatnonzero(queries[owner] & (owner >= 0))

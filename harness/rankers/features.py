@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from harness.data.columns import find, select_features
-from harness.data.ranking_data import RankingData
+from harness.data.columns import select_features
+from harness.data.dataset import Dataset
 from harness.errors import UnsupportedError, some, suggest
+from harness.io.column_names import find
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,7 @@ class Features:
     rows: int
 
     @classmethod
-    def choose(cls, data: RankingData, rules: Sequence[str] | None) -> "Features":
+    def choose(cls, data: Dataset, rules: Sequence[str] | None) -> "Features":
         names = select_features(data.schema, rules)
         kept = [select_features(data.schema, [rule]) for rule in rules or () if not rule.startswith("-")]
         listed = tuple(dict.fromkeys(name for matched in kept for name in matched if name in names)) or names

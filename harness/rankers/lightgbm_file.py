@@ -8,8 +8,8 @@ import lightgbm
 import numpy as np
 import pandas as pd
 
-from harness.data.formats.values import as_name
 from harness.errors import DataError, UnsupportedError
+from harness.io.cells import as_name
 from harness.rankers.formula import Formula, Node, Split, rounded_down
 from harness.rankers.protocol import Inputs, Levels, Names
 from harness.rankers.trial import survives

@@ -10,13 +10,13 @@ import pandas as pd
 
 from harness.arrays import Array
 from harness.data.baselines import ModelScores
-from harness.data.columns import find
-from harness.data.formats.text import head
-from harness.data.formats.values import as_name
 from harness.data.hashing import hash_text
 from harness.data.reading import Sheet
-from harness.data.spool import blocks_of
 from harness.errors import DataError, some
+from harness.io.cells import as_name
+from harness.io.column_names import find
+from harness.io.spool import blocks_of
+from harness.io.text import head
 from harness.rankers.model_files import cannot_score, open_model
 from harness.rankers.protocol import Inputs, Predictor
 from harness.rankers.scorer import Signature

@@ -10,10 +10,10 @@ import pandas as pd
 from scipy.special import expit
 
 from harness.arrays import Array
-from harness.data.columns import find
-from harness.data.formats.values import as_name
 from harness.errors import DataError, some
 from harness.files import bytes_digest, read_versioned
+from harness.io.cells import as_name
+from harness.io.column_names import find
 from harness.rankers import ranker_named
 from harness.rankers.gaps import FEW_ROWS
 from harness.rankers.protocol import Model

@@ -10,8 +10,8 @@ import pandas as pd
 import xgboost
 from scipy.special import expit
 
-from harness.data.formats.values import as_name
 from harness.errors import DataError
+from harness.io.cells import as_name
 from harness.rankers.formula import Formula, Node, Split, just_below
 from harness.rankers.protocol import Inputs, Levels, Names
 from harness.rankers.trial import survives

@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 
 from harness.arrays import Array
-from harness.data.ranking_data import RankingData
 from harness.files import read_versioned, staged, write_bytes, write_json
 
 FORMAT = 1
@@ -87,7 +86,7 @@ class Trace:
 
 
 @dataclass(frozen=True, eq=False)
-class ScoredRun:
+class Run:
     """What a review takes, whether it was trained here, read from a TREC file or a column of scores."""
 
     record: RunRecord
@@ -96,13 +95,14 @@ class ScoredRun:
     trace: Trace | None = None
     models: dict[str, bytes] = field(default_factory=dict)  # files by name, on their way to being stored
 
-    def save(self, folder: Path, data: RankingData) -> "StoredRun":
+    def save(self, folder: Path, ids: pd.DataFrame) -> "StoredRun":
+        """`ids` has the `query` and `doc` of each of the data's rows."""
         if (earlier := StoredRun.find(folder)) and earlier.record.status == "failed":
             shutil.rmtree(folder)
         with staged(folder) as draft:
             draft.mkdir()
             if self.record.status == "ok":
-                scores = data.rows[["query", "doc"]].iloc[self.rows].assign(score=self.scores)
+                scores = ids.iloc[self.rows].assign(score=self.scores)
                 scores.to_parquet(draft / "scores.parquet", index=False)
                 arrays = dict(vars(self.trace)) if self.trace else {}
                 if self.trace:
@@ -129,12 +129,12 @@ class StoredRun:
     def scores_path(self) -> Path:
         return self.folder / "scores.parquet"
 
-    def load(self) -> ScoredRun:
+    def load(self) -> Run:
         """Without its models."""
         if self.record.status != "ok":
-            return ScoredRun(self.record)
+            return Run(self.record)
         with np.load(self.folder / "arrays.npz") as stored:
             arrays = dict(stored)
         rows, scores = arrays.pop("rows"), np.array(pd.read_parquet(self.scores_path, columns=["score"])["score"])
         trace = Trace(**arrays, curves=pd.read_parquet(self.folder / "curves.parquet")) if arrays else None
-        return ScoredRun(self.record, rows, scores, trace)
+        return Run(self.record, rows, scores, trace)

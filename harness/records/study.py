@@ -1,11 +1,12 @@
 """The record of a study: everything that was tried under one name and may be ranked together."""
 
+import json
 import uuid
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from harness.config import parse, plain
+from harness.config import AXES, Config, flatten, parse, plain
 from harness.credentials import hide, public_command
 from harness.files import read_versioned, write_json
 from harness.records.summary import EarlierReview
@@ -63,3 +64,18 @@ class StudyRecord(History):
     @classmethod
     def read(cls, path: Path) -> "StudyRecord":
         return parse(cls, read_versioned(path, FORMAT)[1], f"{path}: ")
+
+
+def spell(value: Any) -> str:
+    if isinstance(value, list | tuple):
+        return "+".join(map(spell, value))
+    if isinstance(value, float):
+        return f"{value:g}"
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+def choices_of(config: Config) -> dict[str, str]:
+    """The training choices as they were asked for, under the keys that a user types."""
+    flat = {key.removesuffix(".name").replace(".settings", ""): value for key, value in flatten(plain(config)).items()}
+    chosen = {key: value for key, value in flat.items() if key.startswith(AXES) and key != "objective.target"}
+    return {key: spell(value) for key, value in chosen.items() if value is not None or key == "ranker.patience"}

@@ -5,16 +5,16 @@ from collections.abc import Sequence
 import numpy as np
 
 from harness.arrays import Array, spread
-from harness.audits.finding import AUDITS
-from harness.comparison.evaluator import Evaluator
 from harness.config import Config
-from harness.data.ranking_data import RankingData
+from harness.data.dataset import Dataset
 from harness.data.splits import split_queries
 from harness.errors import ConfigError, DataError, suggest
 from harness.metrics.grades import Grades, gains
 from harness.metrics.metric import Metric, measure
 from harness.metrics.ranking import Ranking, rank
-from harness.review.gate import GATES
+from harness.review.audits.finding import AUDITS
+from harness.review.decision import GATES
+from harness.review.evaluator import Evaluator
 
 
 def check_settings(config: Config) -> None:
@@ -29,7 +29,7 @@ def check_settings(config: Config) -> None:
             raise ConfigError(f"fail_on: there is no flag or gate named {name!r}. {suggest(name, known)}")
 
 
-def check_data(data: RankingData, config: Config) -> None:
+def check_data(data: Dataset, config: Config) -> None:
     gains(data.rows["label"].dropna().to_numpy(), config.eval.conventions.gain, "eval.gain")
     if not (data.labels > 0).any():
         raise DataError("No label is above 0, so there is nothing relevant to rank. Check data.columns.label.")
@@ -45,7 +45,7 @@ def check_data(data: RankingData, config: Config) -> None:
             raise ConfigError(f"data.trusted: no feature is named {name!r}. {suggest(name, data.feature_names)}")
 
 
-def check_order_matters(data: RankingData, config: Config) -> None:
+def check_order_matters(data: Dataset, config: Config) -> None:
     """For runs that will each rank all of the data's rows."""
     grades = Grades(data.labels, data.offsets, config.eval.conventions)
     _check_orders([rank(grades.values, data.offsets)], grades, Metric.parse(config.eval.metric), slice(None))

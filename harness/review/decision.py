@@ -1,10 +1,10 @@
-"""What to do, in one sentence, and the few things that a reader should know before doing it."""
+"""What follows from the verdict: what to do, the headline, the cautions, and the gates that `fail_on` can name."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
-from harness.audits.finding import Finding
 from harness.errors import count, quoted, some
 from harness.records.summary import Decision, Summary, Verdict
+from harness.review.audits.finding import Finding
 
 MAX_CAUTIONS = 3
 _OPINIONS = {
@@ -12,6 +12,17 @@ _OPINIONS = {
     "worse": "{} ranks worse than {}",
     "equivalent": "{} ranks as well as {}",
     "cannot_tell": "{} cannot be told from {}",
+}
+
+_WHY = {
+    "noise": ": the difference is within the noise",
+    "few_queries": ": there are too few independent queries",
+    "unjudged": ": it depends on documents that nobody judged",
+    "position_bias": ": it depends on how strongly position sways clicks",
+    "model_labels": ": there is only a model judge's opinion",
+    "leakage": ": the test data leaks into training",
+    "upside_down": ": the incumbent's scores look upside down",
+    None: "",
 }
 
 
@@ -107,3 +118,41 @@ def _about_the_runs(summary: Summary) -> Iterator[str]:
             yield f"{quoted(winner.name)} is worse on {where}."
         if (verdict.interval[1] or 0) < verdict.min_effect:
             yield f"The gain of {quoted(winner.name)} is real, but below the {verdict.min_effect:g} that matters."
+
+
+def headline(summary: Summary, quote: Callable[[str], str] = str) -> str:
+    verdict = summary.verdict
+    if verdict is None:
+        failed = any(run.status != "ok" for run in summary.runs)
+        return "No verdict: " + (
+            "no challenger finished." if failed else "there is nothing to compare with the baseline."
+        )
+    if verdict.winner is None:
+        return "No verdict: every challenger uses a feature that knows the label."
+    winner, baseline = quote(verdict.winner), quote(verdict.baseline)
+    claim = {
+        "better": f"{winner} is better than {baseline}",
+        "worse": f"The best challenger, {winner}, is worse than {baseline}",
+        "equivalent": f"{winner} is equivalent to {baseline}, to within {verdict.min_effect:g}",
+        "cannot_tell": f"Cannot tell whether {winner} is better than {baseline}",
+    }[verdict.outcome]
+    return f"{claim}{_WHY[verdict.reason]}."
+
+
+def _may_be_worse(verdict: Verdict | None) -> bool:
+    if verdict is None or verdict.is_withheld or (low := verdict.interval[0]) is None:
+        return True
+    is_vetoed = verdict.outcome == "cannot_tell" and low > 0  # the judged documents contradict the interval
+    return low < -verdict.min_effect or is_vetoed or verdict.opinion is not None
+
+
+GATES: dict[str, Callable[[Verdict | None], bool]] = {
+    "worse": lambda verdict: verdict is not None and "worse" in (verdict.outcome, verdict.opinion),
+    "may_be_worse": _may_be_worse,
+    "not_better": lambda verdict: verdict is None or verdict.outcome != "better",
+}
+
+
+def failing(summary: Summary, fail_on: Iterable[str]) -> list[str]:
+    raised = {flag.code for flag in summary.flags}
+    return [name for name in fail_on if (GATES[name](summary.verdict) if name in GATES else name in raised)]

@@ -3,15 +3,15 @@
 import numpy as np
 
 from harness.arrays import totals
-from harness.comparison.evaluator import Evaluator
-from harness.data.ranking_data import RankingData
+from harness.data.dataset import Dataset
 from harness.records.summary import DataFacts, ListLength, QueryCounts
+from harness.review.evaluator import Evaluator
 
 _MAX_GRADES = 12
 _MAX_LISTED = 20
 
 
-def describe_data(data: RankingData, source: str | None, fingerprint: str, split: str | None) -> DataFacts:
+def describe_data(data: Dataset, source: str | None, fingerprint: str, split: str | None) -> DataFacts:
     sizes, judged, scale = np.diff(data.offsets), ~np.isnan(data.labels), data.schema.scale
     grades, counts = np.unique(data.labels[judged] + scale.worst, return_counts=True)
     empty, complete = totals(data.labels > 0, data.offsets) == 0, totals(judged, data.offsets) == sizes

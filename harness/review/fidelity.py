@@ -10,12 +10,10 @@ import xxhash
 from scipy.special import logit, ndtri
 
 from harness.arrays import Array, kept_offsets, reseed
-from harness.comparison.contest import Contest
-from harness.comparison.evaluator import Evaluator
-from harness.comparison.lineup import RankedRun
 from harness.config import Config, PairsConfig, UnjudgedConfig, parse
 from harness.data.hashing import hash_text
 from harness.errors import ConfigError, UnsupportedError
+from harness.estimation.lineup import RankedRun
 from harness.objectives.bound import Bound
 from harness.objectives.builtin import Builtin
 from harness.objectives.census import share_below
@@ -23,7 +21,9 @@ from harness.objectives.loss import Loss
 from harness.objectives.objective import Objective
 from harness.objectives.scaling import best_scaling
 from harness.records.settings import Fidelity
-from harness.review.naming import spell
+from harness.records.study import spell
+from harness.review.contest import Contest
+from harness.review.evaluator import Evaluator
 
 _MAX_LOSSES, _MAX_PAIRS, _RESAMPLES = 24, 5000, 200
 _MAX_ROWS, _SCALING_ROWS = 100_000, 10_000  # on which a loss is taken, and on which its scale is found

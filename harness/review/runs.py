@@ -1,4 +1,4 @@
-"""Each run's entry in the summary."""
+"""Each run's entry in the summary, and whether a much smaller one would do."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,10 +7,8 @@ import numpy as np
 import pandas as pd
 
 from harness.arrays import Array
-from harness.comparison.contest import Contest
-from harness.comparison.evaluator import Evaluator
-from harness.comparison.lineup import RankedRun
 from harness.config import AXES, parse
+from harness.estimation.lineup import RankedRun
 from harness.metrics.definitions import calibration_error
 from harness.metrics.metric import Metric
 from harness.metrics.paired import wins_ties_losses
@@ -19,9 +17,13 @@ from harness.objectives.pointwise import Logistic
 from harness.records.base import Comparison, Number
 from harness.records.run import RunName, RunRecord
 from harness.records.summary import AgainstBaseline, Cost, RunSummary, View, view_key
+from harness.review.contest import MIN_UNITS_FOR_EQUIVALENCE, Contest
+from harness.review.evaluator import Evaluator
 
 _MAX_FEATURES = 20
 _CURVE_POINTS = 40
+
+_MUCH_SMALLER = 0.5  # of the size of the winner's file
 
 
 def describe_run(record: RunRecord, name: RunName, swept: Sequence[str]) -> RunSummary:
@@ -114,3 +116,21 @@ def _calibration(evaluator: Evaluator, run: RankedRun) -> float:
     judged = run.tied.keep(grades.judged[run.tied.rows])
     loss = Logistic(settings.get("objective.threshold"), settings.get("objective.mapping")).fitted(grades.values)
     return calibration_error(judged.scores, loss.targets(grades.labels[judged.rows], np.zeros(len(judged.rows), bool)))
+
+
+def smaller_run(contest: Contest, runs: Sequence[RunSummary]) -> str | None:
+    """The smallest of those that are clearly not behind the winner by an amount that matters."""
+    if contest.winner is None or contest.evaluator.data.schema.scale.from_model:
+        return None
+    costs, floor = (
+        {run.name: run.cost for run in runs if run.kind == "trained"},
+        -contest.evaluator.config.eval.min_effect,
+    )
+    sizes = {name: cost.bytes for name in contest.challengers if (cost := costs.get(contest.representative(name).name))}
+    small = [name for name, size in sizes.items() if size <= _MUCH_SMALLER * sizes.get(contest.winner, 0)]
+    as_good = [
+        name
+        for name in small
+        if (lag := contest.against_winner.get(name)) and lag.low > floor and lag.units >= MIN_UNITS_FOR_EQUIVALENCE
+    ]
+    return contest.representative(min(as_good, key=sizes.__getitem__)).name if as_good else None

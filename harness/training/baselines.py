@@ -10,29 +10,27 @@ import numpy as np
 from harness.arrays import Array
 from harness.config import Config
 from harness.data.baselines import baseline_name
-from harness.data.columns import find
+from harness.data.dataset import Dataset
 from harness.data.incumbent import incumbent_scores
-from harness.data.ranking_data import RankingData
-from harness.data.sources import is_model_file
 from harness.data.splits import split_queries
 from harness.files import digest
+from harness.io.column_names import find
+from harness.io.paths import is_model_file
 from harness.rankers.cost import serving_cost
 from harness.rankers.model_files import open_model
-from harness.records.run import RunRecord, ScoredRun
+from harness.records.run import Run, RunRecord
 from harness.training.identity import study_key
 from harness.training.parts import CondensedMetric, Part
 
 _CHOOSING_ROWS = 60_000
 
 
-def plan_baselines(
-    config: Config, data: RankingData, used: Collection[str]
-) -> list[tuple[RunRecord, Callable[[], ScoredRun]]]:
+def plan_baselines(config: Config, data: Dataset, used: Collection[str]) -> list[tuple[RunRecord, Callable[[], Run]]]:
     """Each baseline's record, and how to score it. The best feature is one of those that some run has `used`."""
     used = set(used) - set(data.schema.categories)
     features, key = tuple(name for name in data.feature_names if name in used), study_key(config, data)
     single = RunRecord(digest(key, "best_feature", features), "baseline", data.fingerprint, "best_feature")
-    planned: list[tuple[RunRecord, Callable[[], ScoredRun]]] = []
+    planned: list[tuple[RunRecord, Callable[[], Run]]] = []
     sources = {"incumbent": config.data.incumbent} if data.has("incumbent") else {}
     for name, source in (sources | {baseline_name(source): source for source in config.data.baselines}).items():
         record = RunRecord(digest(key, name), "baseline", data.fingerprint, name)
@@ -42,7 +40,7 @@ def plan_baselines(
     return planned
 
 
-def _given(record: RunRecord, config: Config, data: RankingData, source: str | None) -> ScoredRun:
+def _given(record: RunRecord, config: Config, data: Dataset, source: str | None) -> Run:
     if source and is_model_file(source):
         model, inputs = open_model(Path(source).expanduser())
         sample = data.features[:1000]
@@ -53,7 +51,7 @@ def _given(record: RunRecord, config: Config, data: RankingData, source: str | N
     return _output(record, config, data, incumbent_scores(data, str(record.name)))
 
 
-def _best_feature(record: RunRecord, config: Config, data: RankingData, features: tuple[str, ...]) -> ScoredRun:
+def _best_feature(record: RunRecord, config: Config, data: Dataset, features: tuple[str, ...]) -> Run:
     """Each fold chooses its feature, and its direction, on its own training queries."""
     scores, chosen = np.zeros(len(data)), []
     folds = split_queries(data, config.split).folds
@@ -71,7 +69,7 @@ def _best_feature(record: RunRecord, config: Config, data: RankingData, features
     return _output(replace(record, params={"features": chosen}), config, data, scores)
 
 
-def feature_scores(record: RunRecord, data: RankingData, rows: Array) -> Array:
+def feature_scores(record: RunRecord, data: Dataset, rows: Array) -> Array:
     """The scores of the feature that the first fold chose, for any rows."""
     chosen = record.params["features"][0]
     name = chosen if chosen in data.feature_names else chosen[1:]
@@ -83,7 +81,7 @@ def _signed(values: Array, sign: int) -> Array:
     return np.asarray(np.nan_to_num(sign * values.astype(float), nan=-np.inf))
 
 
-def _output(record: RunRecord, config: Config, data: RankingData, scores: Array) -> ScoredRun:
+def _output(record: RunRecord, config: Config, data: Dataset, scores: Array) -> Run:
     rows = Part.of_queries(data, split_queries(data, config.split).tested).rows
     rows = rows[np.argsort(data.column("input_order")[rows])]
-    return ScoredRun(record, rows, scores[rows])
+    return Run(record, rows, scores[rows])

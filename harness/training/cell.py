@@ -8,11 +8,12 @@ import numpy as np
 
 from harness.arrays import Array
 from harness.config import Config, RankerConfig, UnjudgedConfig, flatten, parse
-from harness.data.columns import require, select_features
+from harness.data.columns import select_features
+from harness.data.dataset import Dataset
 from harness.data.incumbent import incumbent_ranks
-from harness.data.ranking_data import RankingData
 from harness.errors import ConfigError, DataError, UnsupportedError
 from harness.files import digest
+from harness.io.column_names import require
 from harness.metrics.grades import gains
 from harness.objectives.builtin import Builtin
 from harness.objectives.loss import Loss
@@ -39,7 +40,7 @@ class Cell:
     debias: str | None  # None without a click log
 
 
-def resolve(config: Config, data: RankingData) -> Cell:
+def resolve(config: Config, data: Dataset) -> Cell:
     kind, own_code = own_loss(config.objective.target) if config.objective.target else (None, None)
     objective = _with_usual_policy(Objective.of(config, kind), config, data)
     if config.data.without:
@@ -80,7 +81,7 @@ def resolve(config: Config, data: RankingData) -> Cell:
     return Cell(identity, config, objective, plan, params, features.names, settings, debias)
 
 
-def _with_constraints(config: RankerConfig, data: RankingData, features: Features) -> RankerConfig:
+def _with_constraints(config: RankerConfig, data: Dataset, features: Features) -> RankerConfig:
     """`ranker.monotone` as the boosters' own parameter, for the features that this cell has."""
     named = {require(name, data.feature_names, "ranker.monotone"): way for name, way in config.monotone.items()}
     signs = {name: 1 if way == "up" else -1 for name, way in named.items() if way != "none" and name in features.names}
@@ -89,12 +90,12 @@ def _with_constraints(config: RankerConfig, data: RankingData, features: Feature
     return replace(config, params=config.params | {"monotone_constraints": signs}) if signs else config
 
 
-def _unlabelled(data: RankingData) -> Array:
+def _unlabelled(data: Dataset) -> Array:
     """Where there is a log, models learn from it, whatever was judged."""
     return np.asarray(np.isnan(data.clicks.rates if data.clicks else data.labels))
 
 
-def _with_usual_policy(objective: Objective, config: Config, data: RankingData) -> Objective:
+def _with_usual_policy(objective: Objective, config: Config, data: Dataset) -> Objective:
     """What `unjudged=auto` stands for; with every row judged, all policies are one."""
     if not _unlabelled(data).any():
         name = "exclude"
@@ -121,7 +122,7 @@ def own_loss(target: str) -> tuple[type[Loss], dict[str, str]]:
     return kind, code
 
 
-def _check_labels(objective: Objective, config: Config, data: RankingData) -> None:
+def _check_labels(objective: Objective, config: Config, data: Dataset) -> None:
     """Refuse now what would fail, or be truncated, in training."""
     labels = np.array([0.0, TOP_CLICK_GRADE]) if data.clicks else data.labels[~np.isnan(data.labels)]
     objective.fitted(labels)

@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from harness.arrays import Array, spread
-from harness.data.ranking_data import RankingData
+from harness.data.dataset import Dataset
 from harness.data.scale import Scale
 from harness.errors import DataError
 from harness.estimation.examination import fit_curve
@@ -24,7 +24,7 @@ _QUANTILES = (1 / 3, 0.99)
 _MAX_ROWS = 100_000
 
 
-def with_click_labels(cell: Cell, data: RankingData, queries: Array) -> RankingData:
+def with_click_labels(cell: Cell, data: Dataset, queries: Array) -> Dataset:
     """The data as a model that may see these queries is to learn from it. Without a log it is unchanged."""
     if data.clicks is None:
         return data
@@ -47,7 +47,7 @@ def with_click_labels(cell: Cell, data: RankingData, queries: Array) -> RankingD
 
 
 def _predicted_rates(
-    data: RankingData, features: tuple[str, ...], known: Array, shown: Array, clicks: Array, examinations: Array
+    data: Dataset, features: tuple[str, ...], known: Array, shown: Array, clicks: Array, examinations: Array
 ) -> Array:
     """By Poisson regression with small trees on the `known` rows; NaN for a row that was never shown."""
     from harness.rankers.lightgbm import regress  # slow to load, and not needed without a log

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from harness.arrays import Array
+from harness.data.dataset import Dataset
 from harness.data.incumbent import incumbent_ranks
-from harness.data.ranking_data import RankingData
 from harness.data.splits import Fold
 from harness.errors import DataError
 from harness.machine import release_memory
@@ -44,7 +44,7 @@ class FoldResult:
 class Fit:
     """A cell's model in training on some queries."""
 
-    def __init__(self, cell: Cell, data: RankingData, queries: Array, valid: Part | None, threads: int) -> None:
+    def __init__(self, cell: Cell, data: Dataset, queries: Array, valid: Part | None, threads: int) -> None:
         threads = threads if data.features.size >= _THREADED_VALUES else 1
         self.cell, self.part = cell, Part.of_queries(data, queries).only(_trainable(cell, data))
         if np.isnan(self.part.labels).all():
@@ -83,7 +83,7 @@ class Fit:
         return take_census(self.problem.bound, (self.training.train_scores() + self.start).astype(np.float32))
 
 
-def train_fold(cell: Cell, data: RankingData, fold: Fold, threads: int, censuses: list[Census]) -> FoldResult:
+def train_fold(cell: Cell, data: Dataset, fold: Fold, threads: int, censuses: list[Census]) -> FoldResult:
     data = with_click_labels(cell, data, fold.train | fold.valid)
     valid, test = Part.of_queries(data, fold.valid), Part.of_queries(data, fold.test)
     fit = Fit(cell, data, fold.train, valid, threads)
@@ -155,7 +155,7 @@ def _steadied(values: list[float], plan: Plan) -> float:
     return sum(recent) / len(recent)
 
 
-def _trainable(cell: Cell, data: RankingData) -> Array:
+def _trainable(cell: Cell, data: Dataset) -> Array:
     keep = ~np.isnan(data.labels) | (cell.objective.unjudged.name != "exclude")
     if data.has("weight"):
         keep &= data.column("weight") > 0

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from harness.config import Config, plain
-from harness.data.ranking_data import RankingData
+from harness.data.dataset import Dataset
 from harness.files import digest
 from harness.metrics.metric import Metric
 from harness.records.run import library_versions
@@ -24,7 +24,7 @@ def deciding_versions(versions: Mapping[str, str]) -> dict[str, str]:
     return {name: version for name, version in versions.items() if name != "ltr-harness"} | {"python": python}
 
 
-def study_key(config: Config, data: RankingData) -> str:
+def study_key(config: Config, data: Dataset) -> str:
     """Runs may be ranked together if they share this: the data, the split, the stopping rule and the code."""
     stopping = (str(Metric.parse(config.eval.metric)), plain(config.eval.conventions))
     return digest(data.fingerprint, plain(config.split), stopping, deciding_versions(run_versions()))

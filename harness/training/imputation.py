@@ -6,7 +6,7 @@ import numpy as np
 
 from harness.arrays import Array, owners
 from harness.config import UnjudgedConfig
-from harness.data.ranking_data import MODEL
+from harness.data.dataset import MODEL
 from harness.estimation.judges import Judge, doubt_left
 from harness.files import bytes_digest
 from harness.rankers.shared import remembered

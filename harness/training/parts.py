@@ -8,10 +8,10 @@ import xxhash
 
 from harness.arrays import Array, kept_offsets, spread
 from harness.config import Conventions
+from harness.data.dataset import Dataset
 from harness.data.hashing import hash_text
-from harness.data.ranking_data import RankingData
-from harness.data.spool import blocks_of
 from harness.files import digest
+from harness.io.spool import blocks_of
 from harness.metrics.grades import Grades
 from harness.metrics.metric import Metric, measure, tie_priority
 from harness.metrics.ranking import rank
@@ -23,11 +23,11 @@ from harness.rankers.protocol import FeatureRows
 
 @dataclass(frozen=True, eq=False)
 class Part:
-    data: RankingData
+    data: Dataset
     mask: Array  # over all rows
 
     @classmethod
-    def of_queries(cls, data: RankingData, queries: Array) -> "Part":
+    def of_queries(cls, data: Dataset, queries: Array) -> "Part":
         return cls(data, spread(queries, data.offsets))
 
     def only(self, mask: Array) -> "Part":

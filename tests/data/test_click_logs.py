@@ -8,7 +8,7 @@ import pytest
 from support import as_letor, click_log, table
 
 import harness
-from harness.data.formats import table as table_format
+from harness.io import tables as table_format
 
 pytestmark = pytest.mark.usefixtures("here")
 LOG = click_log(12, 6, shown=4)

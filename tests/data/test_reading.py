@@ -69,7 +69,7 @@ def test_every_form_gives_the_same_data(name):
 
 
 def test_letor_lines_may_span_chunks(monkeypatch):
-    monkeypatch.setattr("harness.data.formats.text._CHUNK_BYTES", 100)
+    monkeypatch.setattr("harness.io.text._CHUNK_BYTES", 100)
     assert_same(load(as_letor(FRAME), "data.txt"))
     with pytest.raises(harness.DataError, match="line 31: 'oops'"):
         load(as_letor(FRAME) + "oops\n", "data.txt")

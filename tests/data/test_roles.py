@@ -7,7 +7,7 @@ from support import table
 
 import harness
 from harness.config import SplitConfig
-from harness.data.leakage import find_split_leaks
+from harness.data.split_leaks import find_split_leaks
 from harness.data.splits import split_queries
 
 NOT_FEATURES = {

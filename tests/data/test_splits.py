@@ -5,7 +5,7 @@ from support import table
 
 import harness
 from harness.config import SplitConfig
-from harness.data.leakage import find_split_leaks
+from harness.data.split_leaks import find_split_leaks
 from harness.data.splits import related_queries, split_queries
 
 

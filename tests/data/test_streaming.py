@@ -6,18 +6,18 @@ import pytest
 from support import as_letor, table
 
 import harness
-from harness.data.formats.trec import read_run
-from harness.data.spool import spooled
+from harness.io.spool import spooled
+from harness.io.trec import read_run
 
 FRAME = table(60).assign(count=lambda rows: rows.index % 5, late=lambda rows: rows["c"].where(rows.index > 600))
 
 
 @pytest.fixture(autouse=True)
 def small_pieces(here, monkeypatch):
-    for name in ("formats.streaming._PIECE_BYTES", "formats.text._CHUNK_BYTES", "spool.IN_MEMORY_BYTES"):
-        monkeypatch.setattr(f"harness.data.{name}", 900)
-    for name in ("formats.streaming._PIECE_VALUES", "spool.BLOCK_VALUES"):
-        monkeypatch.setattr(f"harness.data.{name}", 200)
+    for name in ("io.streaming._PIECE_BYTES", "io.text._CHUNK_BYTES", "io.spool.IN_MEMORY_BYTES"):
+        monkeypatch.setattr(f"harness.{name}", 900)
+    for name in ("io.streaming._PIECE_VALUES", "io.spool.BLOCK_VALUES"):
+        monkeypatch.setattr(f"harness.{name}", 200)
 
 
 def is_mapped(array):
@@ -42,7 +42,7 @@ def with_cell(column, row, value):
 )
 @pytest.mark.parametrize("name", ["data.csv", "data.parquet"])
 def test_features_stay_on_disk_and_equal_the_frames(frame, name, monkeypatch):
-    monkeypatch.delattr("harness.data.reading.read_table")  # which would read it whole
+    monkeypatch.delattr("harness.io.reader.read_table")  # which would read it whole
     frame = frame.infer_objects()
     (frame.to_csv if name.endswith("csv") else frame.to_parquet)(name, index=False)
     found = harness.load(name)

@@ -14,7 +14,7 @@ import harness
 from harness.arrays import owners
 from harness.data.assemble import hide_outside_pool
 from harness.estimation.mixed_model import fit_mixed_logit
-from harness.review.summarising import list_to_judge
+from harness.review.summary import list_to_judge
 from harness.review.verdict import reach_verdict
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from comparison.handmade import loaded, pooled
+from review.handmade import loaded, pooled
 from support import configure, contest_of, table
 
 import harness

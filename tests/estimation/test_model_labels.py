@@ -9,10 +9,10 @@ from sklearn.metrics import cohen_kappa_score
 from support import contest_of, feature, table
 
 import harness
-from harness.audits.finding import AUDITS
-from harness.comparison.completing import completed, prediction_powered
 from harness.config import UnjudgedConfig
+from harness.estimation.completing import completed, prediction_powered
 from harness.estimation.relevance import AS_MODELLED
+from harness.review.audits.finding import AUDITS
 from harness.training.imputation import impute
 from harness.training.parts import Part
 
@@ -167,7 +167,7 @@ def test_the_interval_includes_the_corrected_one(monkeypatch):
     first = with_judge(frame, frame["fair"])
     returned = answered(first.to_judge, frame)
     powered = first.with_judgments(returned)
-    monkeypatch.setattr("harness.comparison.evaluator.prediction_powered", lambda estimate, *_: estimate)
+    monkeypatch.setattr("harness.review.evaluator.prediction_powered", lambda estimate, *_: estimate)
     modelled = first.with_judgments(returned)
     assert width(powered) > width(modelled) and powered.verdict.difference == modelled.verdict.difference
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from comparison.handmade import loaded, pooled
+from review.handmade import loaded, pooled
 from scipy import stats
 from scipy.optimize import minimize
 from scipy.special import expit, logit

@@ -8,10 +8,10 @@ import pytest
 from support import command, configure, table, train
 
 import harness
-from harness.grid.executors import Job, LocalProcesses
 from harness.rankers.protocol import FeatureRows
 from harness.training.cell import resolve
-from harness.training.running import new_record
+from harness.training.executors import Job, LocalProcesses
+from harness.training.runner import new_record
 
 
 @pytest.mark.parametrize("ranker", ["lightgbm", "xgboost"])
@@ -31,7 +31,7 @@ def test_batches_train_the_model_that_the_whole_matrix_does(ranker, monkeypatch)
 def test_only_as_many_workers_start_as_memory_holds(megabytes, workers, tmp_path, monkeypatch):
     data, before = harness.load(table()), set(multiprocessing.active_children())
     jobs = [Job(config, new_record(resolve(config, data), data)) for config in (configure(seed=n) for n in range(3))]
-    monkeypatch.setattr("harness.grid.executors.available_memory", lambda: megabytes << 20)
+    monkeypatch.setattr("harness.training.executors.available_memory", lambda: megabytes << 20)
     with LocalProcesses(cores=3).running(jobs, data, data.save(tmp_path)):
         assert len(set(multiprocessing.active_children()) - before) == workers
 

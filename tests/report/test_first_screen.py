@@ -11,8 +11,8 @@ import harness
 from harness.records.study import AskedCell, History
 from harness.report import figures, leaderboard, tables
 from harness.report.writing import markdown
-from harness.review.gate import GATES, failing
-from harness.review.summarising import review
+from harness.review.decision import GATES, failing
+from harness.review.summary import review
 
 ACTIONS = {
     "better": {"ship"},

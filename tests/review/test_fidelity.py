@@ -4,7 +4,7 @@ from itertools import combinations
 
 import numpy as np
 import pytest
-from comparison.handmade import as_trained, reviewed
+from review.handmade import as_trained, reviewed
 from scipy.optimize import minimize
 from support import table, train
 

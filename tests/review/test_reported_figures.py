@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from comparison.handmade import as_given, as_trained, at_one, duel, duels, hits, reviewed, scoring
+from review.handmade import as_given, as_trained, at_one, duel, duels, hits, reviewed, scoring
 from scipy import stats
 from support import table
 

@@ -5,9 +5,9 @@ import pytest
 from support import collection, contest_of, feature, review_of, table, with_incumbent
 
 import harness
-from harness.audits.finding import AUDITS, Finding
 from harness.estimation.relevance import Assumption
 from harness.metrics.definitions import METRICS, Definition, precision, recall
+from harness.review.audits.finding import AUDITS, Finding
 
 
 def test_a_review_touches_no_disk_and_repeats_itself(here):

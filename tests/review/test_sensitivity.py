@@ -6,17 +6,17 @@ from itertools import product
 import numpy as np
 import pandas as pd
 import pytest
-from comparison.handmade import loaded, pooled
+from review.handmade import loaded, pooled
 from scipy import stats
 from sklearn.metrics import dcg_score
 from support import contest_of, table
 
 import harness
-from harness.comparison.contest import Contest
-from harness.comparison.differences import Measurement
-from harness.comparison.evaluator import Evaluator
+from harness.estimation.differences import Measurement
 from harness.estimation.relevance import RelevanceModel
-from harness.review.sensitivity import sensitivity
+from harness.review.contest import Contest
+from harness.review.evaluator import Evaluator
+from harness.review.verdict import sensitivity
 
 
 def test_the_bounds_are_the_extremes_over_every_way_to_grade_the_unjudged():

@@ -5,14 +5,14 @@ from itertools import permutations
 import numpy as np
 import pandas as pd
 import pytest
-from comparison.handmade import as_given, as_trained, at_one, duels, hits, reviewed, scoring
+from review.handmade import as_given, as_trained, at_one, duels, hits, reviewed, scoring
 from scipy import stats
 from support import collection, contest_of, feature, table
 
 import harness
 from harness.records.study import AskedCell, History
 from harness.report.writing import markdown
-from harness.review.summarising import list_to_judge
+from harness.review.summary import list_to_judge
 
 RANDOM = {"params": {"feature_fraction": 0.5}}
 

@@ -4,19 +4,18 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from comparison.handmade import as_given, as_trained, at_one, duel, duels, hits, loaded, pooled, reviewed, scoring
+from review.handmade import as_given, as_trained, at_one, duel, duels, hits, loaded, pooled, reviewed, scoring
 from scipy import stats
 from support import configure, table
 
 import harness
-from harness.audits.finding import AUDITS, Finding
-from harness.records.run import RunRecord, ScoredRun
+from harness.records.run import Run, RunRecord
 from harness.records.summary import Segment
+from harness.review.audits.finding import AUDITS, Finding
 from harness.review.checks import check_data
-from harness.review.decision import cautions, decide
-from harness.review.gate import GATES, failing
+from harness.review.decision import GATES, cautions, decide, failing
 
-FAILED = ScoredRun(RunRecord("broken", "trained", "", "broken", status="failed", error="No memory."))
+FAILED = Run(RunRecord("broken", "trained", "", "broken", status="failed", error="No memory."))
 
 
 @pytest.mark.parametrize(

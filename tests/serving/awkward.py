@@ -10,7 +10,7 @@ from support import table, train
 
 import harness
 from harness.rankers.scorer import Scorer
-from harness.serving.exporting import export_model
+from harness.serving.export import export_model
 
 NAMES = ["tiny", "gappy", "count", "huge", "plain"]
 CASES = [

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xgboost
-from comparison.handmade import as_given, as_trained, at_one, duels, hits, reviewed, scoring
+from review.handmade import as_given, as_trained, at_one, duels, hits, reviewed, scoring
 from support import table
 
 import harness

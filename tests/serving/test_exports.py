@@ -15,7 +15,7 @@ from support import QUICK, command, table
 
 import harness
 from harness.serving.engines import opensearch
-from harness.serving.exporting import ENGINES, export_model
+from harness.serving.export import ENGINES, export_model
 
 f32 = np.float32
 

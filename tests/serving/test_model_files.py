@@ -16,7 +16,7 @@ from support import as_letor, finish, start, table
 import harness
 from harness.rankers import trial
 from harness.rankers.scorer import Scorer
-from harness.serving.exporting import export_model
+from harness.serving.export import export_model
 
 pytestmark = pytest.mark.usefixtures("here")
 NAMES = ["a", "b", "c"]

@@ -19,7 +19,7 @@ from scipy.special import expit
 from serving.awkward import CASES, NAMES, awkward_rows, exported, on_matches, trained
 from support import command
 
-from harness.serving.exporting import export_model
+from harness.serving.export import export_model
 
 pytestmark = pytest.mark.skipif("SOLR_DIR" not in os.environ, reason="SOLR_DIR does not name an installed Solr")
 CONFIG = """<config><luceneMatchVersion>9.0</luceneMatchVersion><schemaFactory class="ClassicIndexSchemaFactory"/>

@@ -11,7 +11,7 @@ from support import QUICK, ROOT, command, table
 
 from harness.config import Config, TrackingConfig, parse, plain
 from harness.credentials import escaped, hide, public, public_command
-from harness.studies.workspace import Workspace
+from harness.study.workspace import Workspace
 from harness.tracking.location import ui_command
 
 

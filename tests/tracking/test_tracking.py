@@ -10,8 +10,8 @@ import pytest
 from support import QUICK, command, runs_of, summary_of, table
 
 from harness.config import TrackingConfig
-from harness.studies.study import Study
-from harness.studies.workspace import Workspace
+from harness.study.study import Study
+from harness.study.workspace import Workspace
 from harness.tracking.location import ui_command
 from harness.tracking.store import connect
 from harness.tracking.timing import Span, sweep_span

@@ -13,7 +13,7 @@ from harness.objectives.loss import LOSSES
 from harness.records.run import library_versions
 from harness.training.cell import resolve
 from harness.training.identity import TRAINING_VERSION, study_key
-from harness.training.running import new_record, run_cell
+from harness.training.runner import new_record, run_cell
 
 STORED = ROOT / "tests/training/scores.json"
 CASES = {

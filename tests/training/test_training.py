@@ -14,9 +14,9 @@ from harness.arrays import spread
 from harness.config import SplitConfig
 from harness.data.splits import split_queries
 from harness.errors import UnsupportedError
-from harness.grid.planning import plan_grid
 from harness.objectives.loss import LOSSES
 from harness.training.cell import resolve
+from harness.training.grid import plan_grid
 
 BOOSTERS = ("lightgbm", "xgboost")
 ONE_SPLIT = {"folds": 1}

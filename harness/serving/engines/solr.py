@@ -9,7 +9,7 @@ import numpy as np
 
 from harness.errors import UnsupportedError
 from harness.rankers.formula import Formula, Node, Split, Standardised, just_above, just_below
-from harness.serving.engines.common import Engine, Outgoing, Version, Written, without_offset
+from harness.serving.engines import Engine, Outgoing, Version, Written, without_offset
 
 _SLACK = np.float32(1e-6)
 _UNMOVED = 5  # from 2 to this power, a float32 is too coarse for the slack to move it

@@ -1,0 +1,171 @@
+"""The runs of a review, ranked on the same held-out queries."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+import xxhash
+
+from harness.arrays import Array, totals
+from harness.config import Config
+from harness.data.dataset import Dataset
+from harness.data.feature_leaks import FeatureLeak
+from harness.data.judgments import Judgments
+from harness.data.splits import Split, split_queries
+from harness.estimation.signals import POOL_DEPTH
+from harness.metrics.collection import Collection
+from harness.metrics.grades import Grades, discounts
+from harness.metrics.metric import Metric, measure
+from harness.metrics.ranking import Ranking
+from harness.records.run import Run, RunName, RunRecord, Trace
+
+_USUAL_DEPTH = 10  # the top of the list, for a metric without a cutoff
+
+
+@dataclass(frozen=True, eq=False)
+class RankedRun:
+    name: str
+    configuration: str  # the name without the seed
+    record: RunRecord
+    trace: Trace | None
+    tied: Ranking  # before any tie rule
+    ranking: Ranking
+    valid: Ranking | None
+    rows: Array  # of the data, in the order of these scores and the trace's
+    scores: Array
+
+    @classmethod
+    def of(cls, name: RunName, run: Run, collection: Collection) -> Self:
+        tied, trace = collection.rank(run.rows, run.scores), run.trace
+        valid = collection.settle_ties(collection.rank(trace.valid_rows, trace.valid_score)) if trace else None
+        return cls(*name, run.record, trace, tied, collection.settle_ties(tied), valid, run.rows, run.scores)
+
+    @cached_property
+    def mean_curve(self) -> pd.DataFrame:
+        """A trained run's validation metric and loss: the mean over folds, for the rounds that all of them reached."""
+        assert self.trace is not None
+        by_round = self.trace.curves.groupby("round")
+        return by_round[["metric", "loss"]].mean()[by_round.size() == len(self.record.rounds)].reset_index()
+
+
+@dataclass(frozen=True, eq=False)
+class Lineup:
+    config: Config
+    collection: Collection
+    judgments: Judgments
+    split: Split | None
+    tested: Array  # masks over the collection's queries
+    validated: Array
+    runs: list[RankedRun]
+
+    @classmethod
+    def of(cls, data: Dataset, runs: Mapping[RunName, Run], config: Config, judgments: Judgments) -> Self:
+        """The runs, on the held-out queries that have a judgment, or that a check of a model judge sampled."""
+        sampled = ~np.isnan(data.labels) & data.schema.scale.from_model & judgments.calibrate
+        data = judgments.applied_to(data)
+        tested = validated = totals(~np.isnan(data.labels) | sampled, data.offsets) > 0
+        split = split_queries(data, config.split) if data.has_features else None
+        if data.has("incumbent"):  # a log does not show production's order of a query that was only shuffled
+            tested = tested & (totals(~np.isnan(data.column("incumbent")), data.offsets) > 0)
+        if split:
+            tested, validated = tested & split.tested, validated & split.validated
+        collection = Collection.of(data, tested | validated, config.eval.conventions)
+        ranked = [RankedRun.of(name, run, collection) for name, run in runs.items()]
+        return cls(
+            config, collection, judgments, split, tested[collection.queries], validated[collection.queries], ranked
+        )
+
+    @property
+    def data(self) -> Dataset:
+        return self.collection.data
+
+    @cached_property
+    def metric(self) -> Metric:
+        return Metric.parse(self.config.eval.metric)
+
+    @property
+    def depth(self) -> int:
+        """The top of the list, for coverage and the like."""
+        return self.metric.depth or _USUAL_DEPTH
+
+    @cached_property
+    def seeds(self) -> dict[str, list[RankedRun]]:
+        """The runs of each configuration."""
+        by_configuration: dict[str, list[RankedRun]] = {}
+        for run in self.runs:
+            by_configuration.setdefault(run.configuration, []).append(run)
+        return by_configuration
+
+    @property
+    def configurations(self) -> list[str]:
+        return list(self.seeds)
+
+    @property
+    def trained(self) -> list[str]:
+        return [name for name, (run, *_) in self.seeds.items() if run.record.kind == "trained"]
+
+    def mean_of(self, name: str, by_run: Array) -> Array:
+        """The mean over a configuration's seeds, of values whose last axis has a place for each run."""
+        return np.asarray(by_run[..., self.weights[name] > 0].mean(axis=-1))
+
+    @cached_property
+    def distinct_runs(self) -> list[RankedRun]:
+        """Without repeats of a ranking, in an order that ignores their names."""
+        by_content = {}
+        for run in self.runs:
+            ties = run.tied.ties()
+            members = np.add.reduceat(run.tied.rows**2, ties[:-1]) if len(ties) > 1 else ties  # in any order
+            by_content[xxhash.xxh3_64_hexdigest(ties.tobytes() + members.tobytes())] = run
+        return [by_content[key] for key in sorted(by_content)]
+
+    @cached_property
+    def leaks(self) -> dict[str, FeatureLeak]:
+        return self.data.schema.distrusted(self.config.data.trusted)
+
+    @cached_property
+    def honest_features(self) -> tuple[str, ...]:
+        return tuple(name for name in self.data.feature_names if name not in self.leaks)
+
+    @cached_property
+    def trusted_features(self) -> tuple[str, ...]:
+        """Those that the estimate may use. The user may have had good reason to keep a column from every run."""
+        used = {name for run in self.runs for name in run.record.features} or set(self.data.feature_names)
+        return tuple(name for name in self.honest_features if name in used and name not in self.data.judges)
+
+    def leaky_features(self, name: str) -> list[str]:
+        """Those that a configuration was trained on, and that know the label."""
+        return [feature for feature in self.seeds[name][0].record.features if feature in self.leaks]
+
+    @cached_property
+    def weights(self) -> dict[str, Array]:
+        """For each configuration, the weights over the runs that average its seeds."""
+        names = np.array([run.configuration for run in self.runs])
+        return {name: (names == name) / len(seeds) for name, seeds in self.seeds.items()}
+
+    @cached_property
+    def has_unjudged(self) -> bool:
+        return bool((self.collection.unjudged & self.collection.spread(self.tested)).any())
+
+    @property
+    def decides_on_clicks(self) -> bool:
+        return self.data.schema.scale.from_clicks
+
+    @cached_property
+    def stake(self) -> Array:
+        """How much the runs together count on each document."""
+        return np.asarray(sum(self.discounts(run.ranking) for run in self.distinct_runs))
+
+    def discounts(self, ranking: Ranking) -> Array:
+        """Each document's discount in the ranking's top; 0 below it."""
+        depth = self.metric.depth or POOL_DEPTH
+        by_document, top = np.zeros(len(self.collection)), ranking.top(depth)
+        by_document[top.rows] = top.weights(discounts(depth))
+        return by_document
+
+    def _values(self, rankings: Sequence[Ranking], grades: Grades, metric: Metric, queries: Array | None) -> Array:
+        values = np.column_stack([measure(metric, ranking, grades) for ranking in rankings])
+        values[~(self.tested if queries is None else queries)] = np.nan
+        return values

@@ -1,1 +1,0 @@
-"""The cells of a sweep, and where they run."""

@@ -1,0 +1,81 @@
+"""Cells of a table as ids, numbers or times. A cell that could mean two things is an error."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from harness.errors import DataError
+from harness.io.text import where
+
+MISSING = ["", "na", "n/a", "#n/a", "nan", "null", "none", "\\n", "-"]
+_TRUTH = {"true": "1", "false": "0"}
+
+
+def as_text(cells: pd.Series) -> pd.Series:
+    """Ids are opaque text. A whole number that a library stored as a float loses its `.0`."""
+    if pd.api.types.is_float_dtype(cells) and (cells.dropna() % 1 == 0).all() and cells.abs().max() < 2**63:
+        cells = cells.astype("Int64")
+    text = cells.astype("str").str.strip()
+    return text.mask(text == "")
+
+
+def as_name(cells: pd.Series) -> pd.Series:
+    """The name of a grade or a category: unlike in an id, `1.0` is `1`."""
+    return as_text(cells).str.replace(r"^(-?\d+)[.,]0+$", r"\1", regex=True)
+
+
+def try_numbers(cells: pd.Series) -> tuple[pd.Series, pd.Series]:
+    """The cells as floats, and which of them are neither a number nor missing."""
+    if pd.api.types.is_numeric_dtype(cells):
+        return cells.astype(float), pd.Series(False, index=cells.index)
+    text = cells.astype("str").str.strip()
+    try:
+        return try_numbers(pd.Series(pa.array(text).cast(pa.float64()).to_pandas().array, index=cells.index))
+    except pa.ArrowInvalid:
+        text = text.str.lower().replace(_TRUTH).str.replace("\N{MINUS SIGN}", "-")
+    text = text.mask(text.isin(MISSING))
+    with_comma = text[text.str.fullmatch(r"[-+]?\d*,\d+(e[-+]?\d+)?")]
+    could_be_thousands = with_comma.str.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}").all()
+    if not could_be_thousands and not text.str.contains(".", regex=False).any():
+        text = text.str.replace(",", ".")
+    valid = text.str.fullmatch(r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)")
+    return text.where(valid).astype(float), text.notna() & ~valid
+
+
+def as_numbers(cells: pd.Series, rows: pd.DataFrame, what: str, cure: str = "") -> pd.Series:
+    numbers, bad = try_numbers(cells)
+    if bad.any():
+        value = str(cells[bad].iloc[0])[:40]
+        cure = cure or "Write it plainly, with no units or thousands separators, or leave it empty."
+        raise DataError(f"{where(rows[bad].head(1))}: {what} is {value!r}, which is not a number. {cure}")
+    return numbers
+
+
+def as_times(cells: pd.Series, rows: pd.DataFrame, name: str) -> pd.Series:
+    """Numbers that order the rows in time."""
+    if not pd.api.types.is_datetime64_any_dtype(cells):
+        numbers, bad = try_numbers(cells)
+        if not bad.any():
+            return numbers
+        cells = _dates(as_text(cells), rows, name)
+    return (pd.to_datetime(cells, utc=True) - pd.Timestamp(0, tz="UTC")).dt.total_seconds()
+
+
+def _dates(text: pd.Series, rows: pd.DataFrame, name: str) -> pd.Series:
+    with warnings.catch_warnings(action="ignore"):
+        iso = pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce")
+        if iso.notna().sum() == text.notna().sum():
+            return iso
+        readings = [pd.to_datetime(text, dayfirst=first, utc=True, errors="coerce") for first in (False, True)]
+    failures = [reading.isna() & text.notna() for reading in readings]
+    whole = [reading for reading, failed in zip(readings, failures, strict=True) if not failed.any()]
+    if whole and whole[0].equals(whole[-1]):
+        return whole[0]
+    doubtful = whole[0] != whole[1] if whole else min(failures, key=np.sum)
+    problem = "could have the day or the month first" if whole else "is not a date like the others"
+    raise DataError(
+        f"{where(rows[doubtful].head(1))}: {text[doubtful].iloc[0]!r} in column {name!r} {problem}. "
+        "Write dates as 2024-12-31."
+    )
