@@ -192,7 +192,7 @@ def test_lightgbm_preset(tied):
 def test_xgboost_preset(tied, metric):
     labels = tied["label"] > 0 if metric == "map@5" else tied["label"]
     data = xgboost.DMatrix(tied[["score"]], labels, group=[14] * 60, base_margin=tied["score"])
-    reported = xgboost.Booster({"objective": "rank:pairwise", "eval_metric": metric}, [data]).eval(data)
+    reported = xgboost.train({"objective": "rank:pairwise", "eval_metric": metric, "eta": 0}, data, 1).eval(data)
     assert ours(tied, [metric], "xgboost").mean().iloc[0] == pytest.approx(float(reported.rpartition(":")[2]))
 
 
