@@ -76,7 +76,7 @@ def train(data, /, **keys):
     """One cell on one thread, or its stored result if this training version has trained it before."""
     config, record = job(data, **keys)
     folder = Path("outputs/benchmarks", record.id)
-    run = StoredRun.find(folder) or replace(run_cell(config, record, data, 1), models={}).save(folder, data)
+    run = StoredRun.find(folder) or replace(run_cell(config, record, data, 1), models={}).save(folder, data.ids)
     if run.record.status != "ok":
         raise RuntimeError(run.record.traceback)
     return run.load()

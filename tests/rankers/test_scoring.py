@@ -20,7 +20,7 @@ ROWS = table(60).assign(
 @pytest.fixture(scope="module")
 def scorer(tmp_path_factory):
     data, folder = harness.load(ROWS, categorical=["brand"]), tmp_path_factory.mktemp("run") / "run"
-    train(data, ranker={"rounds": 5}, split={"folds": 1}).save(folder, data)
+    train(data, ranker={"rounds": 5}, split={"folds": 1}).save(folder, data.ids)
     return Scorer.open(folder / "models" / "fold1")
 
 
