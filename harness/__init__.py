@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from harness.data.dataset import Dataset
     from harness.objectives.loss import Loss
     from harness.objectives.objective import Objective
-    from harness.study.reviews import Review
+    from harness.study.api import Review
 
 __all__ = [
     "ConfigError", "DataError", "HarnessError", "Review",
@@ -76,7 +76,7 @@ def open_review(name: str, root: str | PathLike[str] | None = None) -> Review:
 def __getattr__(name: str) -> Any:
     if name != "Review":
         raise AttributeError(f"module 'harness' has no attribute {name!r}")
-    from harness.study.reviews import Review
+    from harness.study.api import Review
 
     return Review
 

@@ -64,7 +64,7 @@ def main(arguments: list[str], owns_process: bool = False) -> int:
                 options["helper"] = stack.enter_context(closing(Helper("harness.tracking.logging")))
             elif owns_process and name in ("sweep", "check", "predict"):
                 if trains and _is_fresh_install():
-                    stack.enter_context(closing(Helper("harness.study.rehearsing", "rehearse")))
+                    stack.enter_context(closing(Helper("harness.study.warm_up", "rehearse")))
                 import_module("harness.rankers.lean")
             from harness.cli import commands
 

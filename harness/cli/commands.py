@@ -24,21 +24,19 @@ from harness.errors import ConfigError, count
 from harness.files import write_bytes, write_text
 from harness.io.paths import run_files
 from harness.records.summary import Summary
+from harness.report.tables import pairs_as_text
 from harness.report.writing import HTML, MARKDOWN
 from harness.review.checks import check_settings
 from harness.review.decision import failing
 from harness.review.names import name_runs, swept_axes
 from harness.serving.prediction import as_table, with_ranks, write_scores
-from harness.study import shipping
 from harness.study.api import open_review
-from harness.study.importing import import_runs, name_files
 from harness.study.inputs import check_output
-from harness.study.judgments import add_judgments, add_labels_of_models, withdraw_judgments
-from harness.study.labelling import pairs_as_text, stored_pairs_to_label
-from harness.study.publishing import WarmUp, publish
-from harness.study.study import Invocation, Study
-from harness.study.sweeping import Batch, prepare, run_batch
-from harness.study.workspace import Workspace
+from harness.study.publication import Publisher
+from harness.study.runs import Batch, Invocation, import_runs, name_files, prepare, run_batch
+from harness.study.study import Study
+from harness.study.warm_up import WarmUp
+from harness.study.workspace import StudyFolder, Workspace
 from harness.training.keys import MODEL_LABELS, READING, REVIEWING, SELF_MATCHES, allow_only
 from harness.training.processes import Helper
 from harness.training.runner import new_record
@@ -65,7 +63,7 @@ def sweep(arguments: Sequence[str]) -> int:
 
     with HERE.owning(invocation.name), display.bar:
         run_hydra(HydraTask(invocation, on_batch), [*unnamed, f"++name={invocation.name}"])
-        return _conclude(Study.open(HERE, invocation.name), invocation, display, given.tracking)
+        return _conclude(StudyFolder.open(HERE, invocation.name), invocation, display, given.tracking)
 
 
 def check(arguments: Sequence[str]) -> int:
@@ -111,52 +109,53 @@ def report(arguments: Sequence[str], helper: Helper | None = None) -> int:
     allow_only(
         overrides, ("judgments", MODEL_LABELS, *REVIEWING, *(READING if judgments or has_labels else ())), "report"
     )
-    with HERE.owning(Study.open(HERE, name).name), display.bar:
-        study = Study.open(HERE, name)
-        stored, config = study.config, amend(study.record.config, overrides)
+    with HERE.owning(StudyFolder.open(HERE, name).name), display.bar:
+        folder = StudyFolder.open(HERE, name)
+        record, stored, config = folder.record, folder.config, amend(folder.record.config, overrides)
         check_settings(config)
+        study = Study.on_disk(folder)
         if judgments == "null":
-            withdraw_judgments(study)
+            record.judgments = record.before_judgments = None
         elif judgments:
-            add_judgments(study, judgments, config.data)
+            study.add_judgments(judgments, config.data)
         if has_labels and config.data.model_labels:
-            add_labels_of_models(study, config.data.model_labels, config.data)
+            study.add_model_labels(config.data.model_labels, config.data)
         elif has_labels:
-            study.record.model_labels = None
-        study.record.config = plain(replace(config, data=stored.data, fail_on=stored.fail_on))
+            record.model_labels = None
+        record.config = plain(replace(config, data=stored.data, fail_on=stored.fail_on))
         invocation = _invocation(name, ["report", *arguments])
         if judgments or has_labels or any(override.startswith(("eval", "baseline", "judge")) for override in overrides):
-            study.record.note_command(invocation.command)
-        return _conclude(study, invocation, display, config.tracking, config.fail_on, helper)
+            record.note_command(invocation.command)
+        return _conclude(folder, invocation, display, config.tracking, config.fail_on, helper)
 
 
 def predict(arguments: Sequence[str]) -> int:
     (name, file), overrides = _positional(arguments, "predict NAME FILE [run=RUN] [fold=K] [out=FILE]", 2)
     allow_only(overrides, ("run", "fold", "out", "data.columns", "data.encoding"), "predict")
-    study, run, fold = Study.open(HERE, name), _take(overrides, "run"), _take(overrides, "fold")
-    out, number = _output(study, overrides, file), None if fold is None else _whole_number(fold, "fold")
-    _emit(shipping.predict(study, file, amend(study.record.config, overrides).data, run, number), out, name)
+    folder, run, fold = StudyFolder.open(HERE, name), _take(overrides, "run"), _take(overrides, "fold")
+    out, number = _output(folder, overrides, file), None if fold is None else _whole_number(fold, "fold")
+    _emit(Study.on_disk(folder).predict(file, amend(folder.record.config, overrides).data, run, number), out, name)
     return DONE
 
 
 def export(arguments: Sequence[str]) -> int:
     (name,), overrides = _positional(arguments, "export NAME [format=solr|opensearch|native] [run=RUN] [out=FILE]", 1)
     allow_only(overrides, ("format", "run", "out"), "export")
-    study, format, run = Study.open(HERE, name), _take(overrides, "format"), _take(overrides, "run")
-    out = _output(study, overrides)
+    folder, format, run = StudyFolder.open(HERE, name), _take(overrides, "format"), _take(overrides, "run")
+    out = _output(folder, overrides)
     if format is None:
-        _emit(with_ranks(pd.read_parquet(shipping.find_run(study, run).scores_path)), out, name)
+        _emit(with_ranks(pd.read_parquet(folder.stored(Study.on_disk(folder).find_run(run)).scores_path)), out, name)
         return DONE
     if out and out.suffix == ".ubj":
         raise ConfigError(f"The model is written as text, and XGBoost would take {out} for binary. End it in .json.")
-    model = shipping.export(study, format.lower(), run, out.name if out else None)
+    model = Study.on_disk(folder).export(format.lower(), run, out.name if out else None)
     if out is None:
         terminal.write_data(model.content)
         lines = [*model.notes, *([model.wrapper.decode().strip()] if model.wrapper else [])]
     else:
         lines = [f"Wrote the model to {out}", *model.notes]
         if model.wrapper:
-            check_output(beside := out.with_suffix(".wrapper.json"), study, ())
+            check_output(beside := out.with_suffix(".wrapper.json"), folder, ())
             write_bytes(beside, model.wrapper)
             lines.append(f"Wrote the DefaultWrapperModel to {beside}")
         write_bytes(out, model.content)
@@ -168,8 +167,8 @@ def export(arguments: Sequence[str]) -> int:
 def to_label(arguments: Sequence[str]) -> int:
     (name,), overrides = _positional(arguments, "to_label NAME [out=FILE]", 1)
     allow_only(overrides, ("out",), "to_label")
-    study = Study.open(HERE, name)
-    out, pairs = _output(study, overrides), stored_pairs_to_label(study)
+    folder = StudyFolder.open(HERE, name)
+    out, pairs = _output(folder, overrides), Study.on_disk(folder).pairs_to_label()
     if out is None:
         terminal.write_data(pairs_as_text(pairs, ".jsonl").encode())
     else:
@@ -208,7 +207,7 @@ def ui(arguments: Sequence[str]) -> int:
 
 
 def _conclude(
-    study: Study,
+    folder: StudyFolder,
     invocation: Invocation,
     display: terminal.Display,
     tracking: TrackingConfig,
@@ -222,13 +221,13 @@ def _conclude(
             terminal.show_review(summary)
 
     display.stage("Reviewing")
-    summary = publish(study, tracking, invocation.notices.append, show, helper)
-    terminal.out.print(f"Report: {study.report_folder / MARKDOWN}, and {HTML} beside it")
+    summary = Study.on_disk(folder, tracking).publish(Publisher(invocation.notices.append, show, helper))
+    terminal.out.print(f"Report: {folder.report_folder / MARKDOWN}, and {HTML} beside it")
     for notice in invocation.notices:
         terminal.err.print(notice, style="yellow")
     if any(run.status != "ok" for run in summary.runs):
         return RUN_FAILED
-    fail_on = study.config.fail_on if fail_on is None else fail_on
+    fail_on = folder.config.fail_on if fail_on is None else fail_on
     if failed := failing(summary, fail_on):
         terminal.err.print(f"Failing, as fail_on asks, on: {', '.join(failed)}", style="red")
     return FLAGGED if failed else DONE
@@ -261,11 +260,11 @@ def _whole_number(value: str, key: str) -> int:
     return int(value)
 
 
-def _output(study: Study, overrides: list[str], *also_read: str) -> Path | None:
+def _output(folder: StudyFolder, overrides: list[str], *also_read: str) -> Path | None:
     """`out=`, once it is known to be safe to write."""
     if (given := _take(overrides, "out")) is None:
         return None
-    check_output(out := Path(given).expanduser(), study, also_read)
+    check_output(out := Path(given).expanduser(), folder, also_read)
     return out
 
 

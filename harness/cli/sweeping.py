@@ -21,8 +21,7 @@ from harness.config import Config, parse
 from harness.credentials import hide
 from harness.errors import ConfigError
 from harness.files import CONF
-from harness.study.study import Invocation
-from harness.study.sweeping import Batch, Observer, run_batch
+from harness.study.runs import Batch, Invocation, Observer, run_batch
 from harness.training.executors import Inline, choose_executor
 
 OnBatch = Callable[[Batch], list[float]]

@@ -17,7 +17,7 @@ from harness.records.run import RunRecord
 from harness.records.summary import DataFacts, Summary
 from harness.report import leaderboard, wording
 from harness.review.facts import describe_data
-from harness.study.sweeping import Observer
+from harness.study.runs import Observer
 from harness.training.grid import SweepPlan
 
 # Users' text is printed as it is, never read as markup.
@@ -85,7 +85,7 @@ def show_review(summary: Summary) -> None:
         out.print(f"{summary.metric}: {wording.conventions(summary.conventions)}.", style="dim")
         if summary.view == "plain" and (left_out := summary.query_counts.left_out):
             out.print(f"{count(left_out, 'query')} left out, with nothing known to be relevant.", style="dim")
-    out.print(summary.decision.text if summary.decision else summary.headline, style="bold")
+    out.print(summary.decision.text, style="bold")
     if evidence := wording.evidence(summary):
         out.print(evidence)
     for each in summary.recommendations:

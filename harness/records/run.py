@@ -12,7 +12,9 @@ import numpy as np
 import pandas as pd
 
 from harness.arrays import Array
+from harness.errors import ConfigError
 from harness.files import read_versioned, staged, write_bytes, write_json
+from harness.records import migrations
 
 FORMAT = 1
 _LIBRARIES = ("ltr-harness", "lightgbm", "xgboost", "xgboost-cpu", "numpy", "numba")
@@ -82,7 +84,7 @@ class Trace:
     gradient_shares: Array  # of the first fold's training queries
     training_sizes: Array
     curves: pd.DataFrame  # fold, round, metric, loss
-    gradient_by_rank: Array = field(default_factory=lambda: np.empty(0))  # shares; early runs kept none
+    gradient_by_rank: Array  # shares
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,6 +131,15 @@ class StoredRun:
     def scores_path(self) -> Path:
         return self.folder / "scores.parquet"
 
+    def model_folder(self, fold: int | None = None) -> Path:
+        """With one split, the model that was tested ships. After cross-validation, one trained on all queries does."""
+        if self.record.kind != "trained":
+            raise ConfigError(f"{self.record.name} was not trained here, so it has no model.")
+        folds = len(self.record.rounds)
+        if fold is not None and not 1 <= fold <= folds:
+            raise ConfigError(f"fold={fold} does not exist: this run has folds 1 to {folds}.")
+        return self.folder / "models" / ("final" if fold is None and folds > 1 else f"fold{fold or 1}")
+
     def load(self) -> Run:
         """Without its models."""
         if self.record.status != "ok":
@@ -136,5 +147,7 @@ class StoredRun:
         with np.load(self.folder / "arrays.npz") as stored:
             arrays = dict(stored)
         rows, scores = arrays.pop("rows"), np.array(pd.read_parquet(self.scores_path, columns=["score"])["score"])
-        trace = Trace(**arrays, curves=pd.read_parquet(self.folder / "curves.parquet")) if arrays else None
-        return Run(self.record, rows, scores, trace)
+        if not arrays:
+            return Run(self.record, rows, scores)
+        curves = pd.read_parquet(self.folder / "curves.parquet")
+        return Run(self.record, rows, scores, Trace(**migrations.trace(arrays), curves=curves))

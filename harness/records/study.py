@@ -9,6 +9,7 @@ from typing import Any
 from harness.config import AXES, Config, flatten, parse, plain
 from harness.credentials import hide, public_command
 from harness.files import read_versioned, write_json
+from harness.records import migrations
 from harness.records.summary import EarlierReview
 
 FORMAT = 1
@@ -37,9 +38,6 @@ class History:
     before_judgments: EarlierReview | None = None
     from_frame: bool = False  # the data was a DataFrame, so there is no file to read again
 
-    def __post_init__(self) -> None:
-        self.commands = list(map(public_command, self.commands))  # release 0.1.0 stored them as typed
-
     def note_command(self, command: str) -> None:
         command = public_command(command)
         self.commands = [*(earlier for earlier in self.commands if earlier != command), command]
@@ -63,7 +61,7 @@ class StudyRecord(History):
 
     @classmethod
     def read(cls, path: Path) -> "StudyRecord":
-        return parse(cls, read_versioned(path, FORMAT)[1], f"{path}: ")
+        return parse(cls, migrations.study(read_versioned(path, FORMAT)[1]), f"{path}: ")
 
 
 def spell(value: Any) -> str:

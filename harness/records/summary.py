@@ -9,6 +9,7 @@ from pydantic import Field
 
 from harness.config import Conventions, parse, plain
 from harness.files import json_bytes, read_versioned
+from harness.records import migrations
 from harness.records.base import Comparison, Interval, Number, Outcome, record
 from harness.records.examples import Example
 from harness.records.settings import Effect, Fidelity, Interaction, Recommendation
@@ -254,7 +255,7 @@ class Tables:
 class Summary:
     format: int = FORMAT
     name: str
-    decision: Decision | None = None  # None only in a summary of release 0.1.0
+    decision: Decision = field(default_factory=lambda: Decision(action="keep", text=""))  # the review's last step
     cautions: tuple[str, ...] = ()
     recommendations: tuple[Recommendation, ...] = ()
     headline: str
@@ -322,4 +323,4 @@ def view_key(metric: object, view: str) -> str:
 
 def read_summary(folder: Path) -> Summary | None:
     path = folder / SUMMARY
-    return parse(Summary, read_versioned(path, FORMAT)[1], f"{path}: ") if path.is_file() else None
+    return parse(Summary, migrations.summary(read_versioned(path, FORMAT)[1]), f"{path}: ") if path.is_file() else None

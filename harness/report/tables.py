@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from harness.errors import ConfigError
 from harness.records.base import Comparison
 from harness.records.settings import Effect
 from harness.records.summary import AgainstBaseline, Segment, Summary
@@ -75,6 +76,15 @@ def as_sheet(table: pd.DataFrame, verbatim: Collection[str] = ()) -> str:
         if name not in verbatim and not pd.api.types.is_numeric_dtype(table[name])
     }
     return str(table.assign(**text).to_csv(index=False, float_format="%.6g", lineterminator="\n"))
+
+
+def pairs_as_text(pairs: pd.DataFrame, ending: str) -> str:
+    """Ids are exactly as they came, as the labels will be joined on them."""
+    if ending.lower() == ".jsonl":
+        return str(pairs.to_json(orient="records", lines=True, force_ascii=False))
+    if ending.lower() == ".csv":
+        return as_sheet(pairs, verbatim=("query", "doc"))
+    raise ConfigError("out= must end in .jsonl or .csv.")
 
 
 def _comparisons(rows: tuple[Comparison, ...], kind: type[Comparison]) -> pd.DataFrame:

@@ -1,30 +1,36 @@
-"""What `harness.sweep`, `compare` and `open_review` do. The commands go through the same steps."""
+"""What `harness.sweep`, `compare` and `open_review` do, and the `Review` that they return."""
 
 import os
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from harness.config import INPUT_KEYS, plain
+from harness.config import INPUT_KEYS, Config, amended, parse, plain
 from harness.data.dataset import Dataset
-from harness.data.judgments import Judgments
 from harness.data.reading import Given, as_given
 from harness.data.runs import RunSource
 from harness.errors import ConfigError
 from harness.io.paths import relocated
 from harness.io.tables import from_nested, is_nested
 from harness.records.study import History
-from harness.records.summary import read_summary
-from harness.study.importing import import_runs, name_files, read_imported
-from harness.study.publishing import WarmUp, review_study
-from harness.study.reviews import InMemory, Review, Stored, published
-from harness.study.study import Invocation, Study
-from harness.study.sweeping import Batch, Observer, run_batch
-from harness.study.workspace import Workspace
+from harness.records.summary import Flag, Summary, Verdict
+from harness.report import tables
+from harness.report.explanation import Explanation
+from harness.report.wording import figure_name
+from harness.report.writing import html, markdown
+from harness.review.decision import failing
+from harness.serving.export import Export
+from harness.study.publication import Publisher
+from harness.study.runs import Batch, Invocation, Observer, import_runs, name_files, read_imported, run_batch
+from harness.study.stores import MemoryStore
+from harness.study.study import Study
+from harness.study.warm_up import WarmUp
+from harness.study.workspace import StudyFolder, Workspace
 from harness.training.keys import (
     MODEL_LABELS,
     READING,
@@ -38,7 +44,108 @@ from harness.training.keys import (
 )
 from harness.training.processes import load_ahead
 
+PathOrFrame: TypeAlias = str | os.PathLike[str] | pd.DataFrame
+
 Root = str | os.PathLike[str] | None
+
+
+class Review:
+    """A verdict with its evidence, from `harness.sweep`, `harness.compare` or `harness.open_review`."""
+
+    def __init__(self, summary: Summary, study: Study) -> None:
+        self._summary, self._study = summary, study
+
+    def __repr__(self) -> str:
+        return f"<Review of {self.summary.name}: {self.summary.headline}>"
+
+    def _repr_html_(self) -> str:
+        return self.html()
+
+    @property
+    def summary(self) -> Summary:
+        """Frozen and typed, with the fields of `summary.json`."""
+        return self._summary
+
+    @property
+    def verdict(self) -> Verdict | None:
+        """None if there is nothing to compare with the baseline."""
+        return self.summary.verdict
+
+    @property
+    def flags(self) -> tuple[Flag, ...]:
+        """Those that were raised, the most severe first."""
+        return self.summary.flags
+
+    @property
+    def failing(self) -> list[str]:
+        """What `fail_on` names and this review meets. The command line would exit with status 3."""
+        return failing(self.summary, self._study.latest().config.fail_on)
+
+    @property
+    def leaderboard(self) -> pd.DataFrame:
+        """A row a run, as in `runs.csv`."""
+        return tables.runs(self.summary)
+
+    @property
+    def effects(self) -> pd.DataFrame:
+        """What each value of each swept axis is worth."""
+        return tables.effects(self.summary)
+
+    @property
+    def by_query(self) -> pd.DataFrame:
+        """The winner and the baseline on each query, the greatest loss first."""
+        return _copy(self.summary.tables.by_query, ["query", "winner", "baseline", "difference"])
+
+    @property
+    def to_judge(self) -> pd.DataFrame:
+        """The documents that would best settle the comparison. Fill in `label`, and pass it to `with_judgments`."""
+        return _copy(self.summary.tables.to_judge, ["item", "query", "doc", "label", "scale", "probability"])
+
+    @property
+    def to_label(self) -> pd.DataFrame:
+        """The pairs worth sending to a model judge. Fill in `model_label`, and pass it to `with_model_labels`."""
+        return self._study.latest().pairs_to_label()
+
+    def markdown(self) -> str:
+        """The text of `report.md`."""
+        return markdown(self.summary)
+
+    def html(self) -> str:
+        """The text of `report.html`, which is also what a notebook shows."""
+        return html(self.summary)
+
+    def explain(self, query: object) -> Explanation:
+        """One query, by its id or its text: both rankings side by side, and the features that moved them."""
+        return Explanation(self._study.latest().explain(self.summary, str(query)), figure_name(self.summary))
+
+    def with_judgments(self, judgments: PathOrFrame, settings: dict[str, Any] | None = None) -> "Review":
+        """The review after a round of judging. A named one keeps the judgments, and its report is written again.
+
+        `settings` say how to read them, as in `{"data.duplicates": "latest"}`.
+        """
+        with self._study.editing() as study:
+            study.add_judgments(as_given(judgments), _reading(study.config, settings).data)
+            return _published(study)
+
+    def with_model_labels(self, labels: PathOrFrame, settings: dict[str, Any] | None = None) -> "Review":
+        """The review with a model judge's labels as inputs of the estimate. Otherwise as `with_judgments`."""
+        with self._study.editing() as study:
+            study.add_model_labels([as_given(labels)], _reading(study.config, settings).data)
+            return _published(study)
+
+    def predict(self, rows: PathOrFrame, run: str | None = None, fold: int | None = None) -> pd.DataFrame:
+        """`query`, `doc`, `score` and `rank` for each row, in the order given; by default from this review's winner."""
+        study = self._study.latest()
+        scored = study.predict(as_given(rows), study.config.data, run or self._winner, fold)
+        return scored.set_axis(rows.index) if isinstance(rows, pd.DataFrame) and len(rows) == len(scored) else scored
+
+    def export(self, format: str, run: str | None = None) -> Export:
+        """The model for `solr` or `opensearch`, or the booster's `native` file: its `content`, and `notes` to heed."""
+        return self._study.latest().export(format, run or self._winner)
+
+    @property
+    def _winner(self) -> str | None:
+        return self.verdict.winner if self.verdict else None
 
 
 def sweep(
@@ -54,7 +161,7 @@ def sweep(
     invocation = Invocation(workspace, name, as_command(["-m"], keys | unsaved | {"name": name}, grid))
     with workspace.owning(name):
         run_batch(invocation, batch, Observer(), lambda: WarmUp(lambda: workspace.tracking(tracking)))
-        return published(Study.open(workspace, name), tracking, invocation.notices)
+        return _published(Study.on_disk(StudyFolder.open(workspace, name), tracking), invocation.notices)
 
 
 def compare(data: Any, runs: Any, settings: Mapping[str, Any], name: str | None, root: Root) -> Review:
@@ -65,24 +172,25 @@ def compare(data: Any, runs: Any, settings: Mapping[str, Any], name: str | None,
     given = given if isinstance(given, pd.DataFrame) else str(config.data.path)
     if config.name is None:
         history = History(from_frame=isinstance(given, pd.DataFrame))
-        return InMemory(*read_imported(config, given, sources), config, history, Judgments()).reviewed()
+        return _published(Study(MemoryStore(*read_imported(config, given, sources), config, history)))
     files = [str(source) if isinstance(source, Path) else run for run, source in sources.items()]
     words = ["evaluate", keys.pop("data.path", "YOUR_DATAFRAME.parquet"), *files]
     invocation = Invocation(workspace, config.name, as_command(words, keys, {}))
     with workspace.owning(config.name):
-        return published(import_runs(invocation, config, given, sources), config.tracking, invocation.notices)
+        folder = import_runs(invocation, config, given, sources)
+        return _published(Study.on_disk(folder, config.tracking), invocation.notices)
 
 
 def open_review(name: str, root: Root) -> Review:
-    study = Study.open(_workspace(root), name)
-    summary = review_study(study)
-    if on_file := read_summary(study.report_folder):
+    study = Study.on_disk(StudyFolder.open(_workspace(root), name))
+    summary = study.review()
+    if on_file := study.store.published():
         summary = summary.with_run_fields("mlflow_run_id", {run.id: run.mlflow_run_id for run in on_file.runs})
         same_model = on_file.model and summary.model and on_file.model.path == summary.model.path
         summary = replace(
             summary, mlflow_run_id=on_file.mlflow_run_id, model=on_file.model if same_model else summary.model
         )
-    return Review(summary, Stored(study.workspace, name, study.record.id, study.config.tracking))
+    return Review(summary, study)
 
 
 def _workspace(root: Root) -> Workspace:
@@ -149,3 +257,23 @@ def _run_source(source: Any, data: Any) -> RunSource:
             raise ConfigError("A Series of scores must have the data's index. To go by position, pass .to_numpy().")
         source = source.reindex(data.index)
     return np.asarray(source)
+
+
+def _reading(config: Config, settings: dict[str, Any] | None) -> Config:
+    if strange := [key for key in settings or () if not key.startswith("data.")]:
+        raise ConfigError(f"Only the keys under data. say how to read labels, and {strange[0]} is not one.")
+    return parse(Config, amended(plain(config), settings or {}))
+
+
+def _copy(table: pd.DataFrame | None, columns: list[str]) -> pd.DataFrame:
+    return pd.DataFrame(columns=columns) if table is None else table.copy()
+
+
+def _published(study: Study, notices: Sequence[str] = ()) -> Review:
+    messages = list(notices)
+    summary = study.publish(Publisher(messages.append))
+    messages += [f"{run.name} failed: {run.error}" for run in summary.runs if run.status != "ok"]
+    messages += [f"Skipped {cell.cell}: {cell.reason}" for cell in summary.cells.skipped]
+    for message in messages:
+        warnings.warn(message, stacklevel=4)
+    return Review(summary, study)

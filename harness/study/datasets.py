@@ -13,10 +13,10 @@ from harness.data.runs import read_runs
 from harness.errors import DataError, HarnessError
 from harness.rankers import outside
 from harness.study.inputs import located_data
-from harness.study.study import Study
+from harness.study.workspace import StudyFolder
 
 
-def snapshot(study: Study) -> Dataset:
+def snapshot(study: StudyFolder) -> Dataset:
     store, fingerprint = study.workspace.snapshots, study.record.data
     with suppress(FileNotFoundError):
         return Dataset.open(store / fingerprint)
@@ -35,7 +35,7 @@ def snapshot(study: Study) -> Dataset:
     )
 
 
-def _readings(study: Study) -> Iterator[Dataset]:
+def _readings(study: StudyFolder) -> Iterator[Dataset]:
     config, runs = located_data(study), study.runs()
     if imported := [pd.read_parquet(run.scores_path) for run in runs if run.record.kind == "imported"]:
         yield read_runs(str(config.path), imported, config)[0]

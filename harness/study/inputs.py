@@ -1,7 +1,6 @@
 """The user's files that a study was made from, and the refusal to write over them."""
 
 import glob
-import shlex
 from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
@@ -10,35 +9,36 @@ from harness.config import DataConfig
 from harness.errors import ConfigError
 from harness.files import portable
 from harness.io.paths import beside_the_data, relocated
+from harness.records import migrations
 from harness.report.tables import TABLES
-from harness.study.study import Study
+from harness.study.workspace import StudyFolder
 from harness.tracking.location import artifact_folder, sqlite_file
 
 
-def note_inputs(study: Study, sources: Iterable[str | Path | None]) -> None:
+def note_inputs(study: StudyFolder, sources: Iterable[str | Path | None]) -> None:
     """Files, folders or globs. Those in the project move with it."""
     noted = (portable(Path(source), study.workspace.root) for source in sources if source)
     study.record.inputs = list(dict.fromkeys([*study.record.inputs, *noted]))
 
 
-def located_input(study: Study, source: str) -> str:
+def located_input(study: StudyFolder, source: str) -> str:
     """An absolute path that leads nowhere may have moved with the project: then the longest tail that is there."""
     root, path = study.workspace.root, Path(source).expanduser()
     tails = [str(root.joinpath(*path.parts[start:])) for start in range(len(path.parts))] if path.is_absolute() else []
     return next((tail for tail in tails if any(_files(tail))), str(root / path))
 
 
-def located_data(study: Study) -> DataConfig:
+def located_data(study: StudyFolder) -> DataConfig:
     """Its data settings, with each file where it is now."""
     return relocated(study.config.data, partial(located_input, study))
 
 
-def data_inputs(study: Study) -> list[str]:
+def data_inputs(study: StudyFolder) -> list[str]:
     config = located_data(study)
     return [*filter(None, [config.path]), *beside_the_data(config)]
 
 
-def check_output(out: Path, study: Study, also_read: Iterable[str] = ()) -> None:
+def check_output(out: Path, study: StudyFolder, also_read: Iterable[str] = ()) -> None:
     """Refuse a path that holds an input of the study or of this command, or that the harness stores things in."""
     workspace, config = study.workspace, study.config
     place, stores = out.resolve(), [workspace.sweeps, workspace.snapshots]
@@ -50,18 +50,10 @@ def check_output(out: Path, study: Study, also_read: Iterable[str] = ()) -> None
     ):
         raise ConfigError(f"out={out} is among the files that a sweep stores. Choose another file.")
     if out.exists():
-        own = [*study.record.inputs, *_named_in(study.record.commands)]
+        own = [*study.record.inputs, *migrations.inputs_in(study.record.commands)]
         sources = [*data_inputs(study), *(located_input(study, source) for source in own if source), *also_read]
         if any(out.samefile(file) for source in sources for file in _files(source)):
             raise ConfigError(f"out={out} is an input of {study.name} or of this command. Choose another file.")
-
-
-def _named_in(commands: Iterable[str]) -> Iterator[str]:
-    """Release 0.1.0 noted run files and returned judgments only in its commands."""
-    for words in map(shlex.split, commands):
-        if words[3:4] == ["evaluate"]:
-            yield from words[4:]
-        yield from (word.partition("=")[2] for word in words if word.lstrip("+").startswith("judgments="))
 
 
 def _files(source: str) -> Iterator[Path]:

@@ -1,89 +1,148 @@
-"""A study's record together with its folders, and the command that is at work on it."""
+"""What can be done with a study, wherever it is kept. The commands and `Review` both come here."""
 
-import shutil
-import time
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from pathlib import Path
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from typing import Self
-from uuid import uuid4
 
-from harness.config import Config, parse
+import numpy as np
+import pandas as pd
+
+from harness.config import Config, DataConfig, TrackingConfig
+from harness.data.feature_leaks import describe_leaks
+from harness.data.hashing import pair_keys
+from harness.data.reading import Given
 from harness.errors import ConfigError, suggest
-from harness.records.run import StoredRun
-from harness.records.study import StudyRecord
-from harness.study.workspace import Workspace
-
-
-@dataclass(frozen=True)
-class Invocation:
-    """One command or call. Hydra's own launchers and sweepers may hand it its cells one at a time."""
-
-    workspace: Workspace
-    name: str
-    command: str
-    id: str = field(default_factory=lambda: uuid4().hex)
-    notices: list[str] = field(default_factory=list)  # for the user, at the end
+from harness.estimation.rounds import add_model_labels, add_round
+from harness.objectives.loss import Loss
+from harness.rankers.scorer import Scorer
+from harness.records.examples import Example
+from harness.records.run import RunName, RunRecord
+from harness.records.summary import Summary
+from harness.review.evaluator import Evaluator
+from harness.review.names import name_runs, swept_axes
+from harness.review.summary import review
+from harness.serving.export import Export, check_format, export_model
+from harness.serving.prediction import score_rows
+from harness.study.explanation import compared_runs, explain
+from harness.study.publication import Publisher
+from harness.study.stores import DiskStore, Store
+from harness.study.warm_up import finish_warm_up
+from harness.study.workspace import StudyFolder
+from harness.training.cell import own_loss
 
 
 @dataclass(frozen=True)
 class Study:
-    workspace: Workspace
-    record: StudyRecord
+    """Runs that may be ranked together, with their data and the judgments that were added to it."""
+
+    store: Store
 
     @classmethod
-    def find(cls, workspace: Workspace, name: str) -> Self | None:
-        path = workspace.sweeps / name / "study.json"
-        return cls(workspace, StudyRecord.read(path)) if path.is_file() else None
-
-    @classmethod
-    def open(cls, workspace: Workspace, name: str) -> Self:
-        if (study := cls.find(workspace, name)) is None:
-            known = sorted(path.parent.name for path in workspace.sweeps.glob("*/study.json"))
-            hint = suggest(name, known) if known else "Run this in the folder where the sweep ran."
-            raise ConfigError(f"No sweep is named {name!r} in {workspace.sweeps}. {hint}")
-        return study
+    def on_disk(cls, folder: StudyFolder, tracking: TrackingConfig | None = None) -> Self:
+        """`tracking` is as a command was given it, with its credentials; by default the study's own."""
+        return cls(DiskStore(folder, tracking or folder.config.tracking))
 
     @property
     def name(self) -> str:
-        return self.record.name
+        return self.store.history.name
 
     @property
     def config(self) -> Config:
         """What its cells share."""
-        return parse(Config, self.record.config)
+        return self.store.config
 
-    @property
-    def folder(self) -> Path:
-        return self.workspace.sweeps / self.name
+    def latest(self) -> "Study":
+        return Study(self.store.latest())
 
-    @property
-    def report_folder(self) -> Path:
-        return self.workspace.reports / self.name
+    @contextmanager
+    def editing(self) -> Iterator["Study"]:
+        with self.store.locked():
+            yield self.latest()
 
-    def run_folder(self, run_id: str) -> Path:
-        return self.folder / "runs" / run_id
+    def review(self) -> Summary:
+        store = self.store
+        if not (records := store.records()):
+            reasons = [request.skipped for request in store.history.requests if request.skipped]
+            raise ConfigError(reasons[0]) if reasons else self._unfinished()
+        runs, losses = list(map(store.run, records)), _own_losses(records)
+        return store.with_places(review(store.data(), runs, self.config, store.judgments(), store.history, losses))
 
-    def run(self, run_id: str | None) -> StoredRun | None:
-        return StoredRun.find(self.run_folder(run_id)) if run_id else None
+    def publish(self, publisher: Publisher) -> Summary:
+        """Review it, and keep that review and the changes that led to it."""
+        finish_warm_up()
+        return self.store.publish(self.review(), publisher)
 
-    def runs(self) -> list[StoredRun]:
-        """Those that have finished or failed."""
-        ids = dict.fromkeys([*self.record.others, *(request.run for request in self.record.requests)])
-        return [run for run in map(self.run, ids) if run]
+    def add_judgments(self, returned: Given, config: DataConfig) -> None:
+        """On top of all earlier ones."""
+        store = self.store
+        store.keep_judgments(add_round(store.data(), store.judgments(), returned, store.lists(), config), [returned])
 
-    def save(self) -> None:
-        self.record.write(self.folder / "study.json")
+    def add_model_labels(self, given: Sequence[Given], config: DataConfig) -> None:
+        store = self.store
+        store.keep_judgments(add_model_labels(store.data(), store.judgments(), given, store.located(config)), given)
 
-    def retire(self) -> Path:
-        """Keep the study and its report aside, as its name passes to another. Its runs stay where they are."""
-        shelf = self.folder / "earlier" / f"{time.strftime('%Y-%m-%d_%H-%M-%S')}_{self.record.id[:6]}"
-        self.record.write(shelf / "study.json")
-        if self.report_folder.exists():
-            shutil.move(self.report_folder, shelf / "report")
-        return shelf
+    def pairs_to_label(self) -> pd.DataFrame:
+        """What is worth sending to a model judge: every result in some run's top, with its text.
 
-    def retired(self) -> Iterator[StudyRecord]:
-        """The others that have held its name, the latest first."""
-        shelved = map(StudyRecord.read, sorted(self.folder.glob("earlier/*/study.json"), reverse=True))
-        return (record for record in shelved if record.id != self.record.id)
+        Judged ones are among them, as they show what the judge is worth. Nothing tells the judge who returned a result,
+        or what people thought of it.
+        """
+        store = self.store
+        runs = {RunName(each.id, each.id): store.run(each) for each in store.records() if each.status == "ok"}
+        if not runs:
+            raise self._unfinished()
+        evaluator = Evaluator.of(store.data(), runs, self.config, store.judgments())
+        data, rows = evaluator.data, evaluator.collection.source[evaluator.stake > 0]
+        rows = rows[np.lexsort((pair_keys(data.rows.iloc[rows]), pd.factorize(data.queries[rows])[0]))]
+        return data.for_a_judge(rows, {"model_label": np.nan})
+
+    def explain(self, summary: Summary, query: str) -> Example:
+        """One query under the winner and the baseline of that review."""
+        store = self.store
+        runs = {name: store.run(self.find_run(name)) for name in compared_runs(summary)}
+        return explain(store.judgments().applied_to(store.data()), runs, self.config, summary, query, store.model)
+
+    def predict(self, rows: Given, config: DataConfig, run: str | None, fold: int | None) -> pd.DataFrame:
+        return score_rows(self._model("predict with", run, fold), self.store.data().feature_names, rows, config)
+
+    def export(self, format: str, run: str | None, file_name: str | None = None) -> Export:
+        check_format(format)
+        return export_model(self._model("export", run, None), self.store.data(), format, self.name, file_name)
+
+    def find_run(self, name: str | None) -> RunRecord:
+        """The run of that name; by default the winner."""
+        records = self.store.records()
+        names = name_runs(records, swept_axes(self.store.history.requests))
+        known = {names[record.id].run: record for record in records if record.status == "ok"}
+        if name is None:
+            verdict = summary.verdict if (summary := self.store.published()) else None
+            if verdict is None:
+                raise ConfigError(f"{self.name} has no winner on file. Run `report {self.name}`, or pass run=.")
+            if (name := verdict.winner) is None:
+                raise ConfigError(f"{self.name} has no winner: every challenger uses a feature that knows the label.")
+        if name not in known:
+            raise ConfigError(f"{self.name} has no finished run named {name!r}. {suggest(name, known)}")
+        return known[name]
+
+    def _model(self, purpose: str, run: str | None, fold: int | None) -> Scorer:
+        if {record.kind for record in self.store.records()} == {"imported"}:
+            raise ConfigError(f"These runs were not trained here, so there is no model to {purpose}.")
+        record = self.find_run(run)
+        leaks = self.store.data().schema.distrusted(self.config.data.trusted)
+        if used := [leak for name, leak in leaks.items() if name in record.features]:
+            raise ConfigError(" ".join(describe_leaks(used)))
+        return self.store.model(record, fold)
+
+    def _unfinished(self) -> ConfigError:
+        return ConfigError(f"{self.name} has no finished run yet. Run its sweep again.")
+
+
+def _own_losses(records: Sequence[RunRecord]) -> dict[str, type[Loss]]:
+    """Those that can still be imported. The others are left out of the comparison of losses."""
+    found = {}
+    for record in (record for record in records if record.status == "ok"):
+        if (target := record.config.get("objective", {}).get("target")) and target not in found:
+            with suppress(ConfigError):
+                found[target] = own_loss(target)[0]
+    return found

@@ -2,15 +2,21 @@
 
 import shutil
 import time
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
+from uuid import uuid4
 
+import pandas as pd
 from filelock import FileLock
 
-from harness.config import TrackingConfig
+from harness.config import Config, TrackingConfig, parse
+from harness.errors import ConfigError, suggest
+from harness.files import staged
+from harness.records.run import RunRecord, StoredRun
+from harness.records.study import StudyRecord
 from harness.tracking.location import tracking_uri
 
 
@@ -51,7 +57,7 @@ class Workspace:
             try:
                 (self.sweeps / name).mkdir()
             except FileExistsError:
-                name = f"{stamp}_{uuid.uuid4().hex[:4]}"
+                name = f"{stamp}_{uuid4().hex[:4]}"
             else:
                 return name
 
@@ -66,3 +72,84 @@ class Workspace:
         finally:
             if not any(folder.glob("[!.]*")):  # refused before anything was stored
                 shutil.rmtree(folder, ignore_errors=True)
+
+
+@dataclass(frozen=True)
+class StudyFolder:
+    """A study's record, and where its files are."""
+
+    workspace: Workspace
+    record: StudyRecord
+
+    @classmethod
+    def find(cls, workspace: Workspace, name: str) -> Self | None:
+        path = workspace.sweeps / name / "study.json"
+        return cls(workspace, StudyRecord.read(path)) if path.is_file() else None
+
+    @classmethod
+    def open(cls, workspace: Workspace, name: str) -> Self:
+        if (study := cls.find(workspace, name)) is None:
+            known = sorted(path.parent.name for path in workspace.sweeps.glob("*/study.json"))
+            hint = suggest(name, known) if known else "Run this in the folder where the sweep ran."
+            raise ConfigError(f"No sweep is named {name!r} in {workspace.sweeps}. {hint}")
+        return study
+
+    @property
+    def name(self) -> str:
+        return self.record.name
+
+    @property
+    def config(self) -> Config:
+        """What its cells share."""
+        return parse(Config, self.record.config)
+
+    @property
+    def path(self) -> Path:
+        return self.workspace.sweeps / self.name
+
+    @property
+    def report_folder(self) -> Path:
+        return self.workspace.reports / self.name
+
+    def run_folder(self, run_id: str) -> Path:
+        return self.path / "runs" / run_id
+
+    def run(self, run_id: str | None) -> StoredRun | None:
+        return StoredRun.find(self.run_folder(run_id)) if run_id else None
+
+    def stored(self, record: RunRecord) -> StoredRun:
+        return StoredRun(record, self.run_folder(record.id))
+
+    def runs(self) -> list[StoredRun]:
+        """Those that have finished or failed."""
+        ids = dict.fromkeys([*self.record.others, *(request.run for request in self.record.requests)])
+        return [run for run in map(self.run, ids) if run]
+
+    def save(self) -> None:
+        self.record.write(self.path / "study.json")
+
+    def keep_table(self, name: str, table: pd.DataFrame) -> None:
+        with staged(self.path / name) as draft:
+            table.to_parquet(draft, index=False)
+
+    def keep_list(self, listed: pd.DataFrame) -> None:
+        """So that its rows, and the chances that they had, are known when they come back."""
+        if len(listed):
+            self.keep_table(f"lists/{listed['item'].iloc[0][1:].partition('-')[0]}.parquet", listed)
+
+    def lists(self) -> list[pd.DataFrame]:
+        files = sorted(self.path.glob("lists/[!.]*.parquet"), key=lambda file: file.stat().st_mtime)
+        return list(map(pd.read_parquet, files))
+
+    def retire(self) -> Path:
+        """Keep the study and its report aside, as its name passes to another. Its runs stay where they are."""
+        shelf = self.path / "earlier" / f"{time.strftime('%Y-%m-%d_%H-%M-%S')}_{self.record.id[:6]}"
+        self.record.write(shelf / "study.json")
+        if self.report_folder.exists():
+            shutil.move(self.report_folder, shelf / "report")
+        return shelf
+
+    def retired(self) -> Iterator[StudyRecord]:
+        """The others that have held its name, the latest first."""
+        shelved = map(StudyRecord.read, sorted(self.path.glob("earlier/*/study.json"), reverse=True))
+        return (record for record in shelved if record.id != self.record.id)

@@ -17,7 +17,7 @@ def describe_sweep(summary: Summary, links: Links) -> str:
         places.insert(1, f"[Open the {who}]({links.run(summary.winner.mlflow_run_id)})")
     return _paragraphs(
         " · ".join(places),  # first: the UI folds a description, and its lower lines take no clicks
-        f"**{wording.prose(summary.decision.text if summary.decision else summary.headline)}**",
+        f"**{wording.prose(summary.decision.text)}**",
         f"{wording.prose(wording.evidence(summary) or '')} {_deciding(summary)}".strip(),
         "\n".join(f"- {wording.prose(caution)}" for caution in summary.cautions),
     )
@@ -38,7 +38,7 @@ def _standing(summary: Summary, run: RunSummary) -> str:
         return f"This run failed: {wording.text((run.error or '')[:500])}"
     if run.leaks:
         return f"The label shows through {wording.listed(run.leaks)}, so this run has no `{DECIDING}`."
-    if run is summary.winner and summary.decision:
+    if run is summary.winner:
         return f"**{wording.prose(summary.decision.text)}** {_deciding(summary)}"
     return _deciding(summary)
 

@@ -32,7 +32,7 @@ def key_for(name: str) -> str:
 def sweep_entry(summary: Summary, links: Links) -> Entry:
     verdict = summary.verdict
     tags = {
-        "action": summary.decision.action if summary.decision else "",
+        "action": summary.decision.action,
         "winner": (verdict and verdict.winner) or "",
         "baseline": verdict.baseline if verdict else "",
         "verdict": verdict.outcome if verdict else "none",

@@ -17,11 +17,12 @@ from mlflow.store.artifact.artifact_repository_registry import get_artifact_repo
 
 from harness.config import TrackingConfig
 from harness.files import digest
+from harness.records import migrations
 from harness.records.summary import SUMMARY, DataFacts, Summary
 from harness.tracking.description import DECIDING
 from harness.tracking.entries import LEAD, Entry, key_for, run_entry, sweep_entry
 from harness.tracking.links import Links
-from harness.tracking.notes import HEADLINE, note_tags
+from harness.tracking.notes import note_tags
 from harness.tracking.offering import offer_model, withdraw_model
 from harness.tracking.store import connect, server_version, writing
 from harness.tracking.timing import Span, run_spans, sweep_span
@@ -126,7 +127,7 @@ def _upload(client: MlflowClient, run: Run, files: Mapping[str, bytes | None]) -
 
 def _supersede(client: MlflowClient, run: Run) -> None:
     """A run that has left the study keeps its own figures, and loses its standing."""
-    _set_tags(client, run, dict.fromkeys(_STANDING, "") | _left_empty(run))
+    _set_tags(client, run, dict.fromkeys(_STANDING, "") | migrations.empty_tags(run.data.tags))
     if run.data.tags.get("role") == "superseded":
         return
     step, now = _last_logged(run)[0] + 1, int(time.time() * 1000)
@@ -143,15 +144,10 @@ def _supersede(client: MlflowClient, run: Run) -> None:
 
 def _retire(client: MlflowClient, run: Run) -> None:
     """Another study has taken the name. The run's figures still hold under its own parent."""
-    _set_tags(client, run, _left_empty(run))
+    _set_tags(client, run, migrations.empty_tags(run.data.tags))
     if run.data.tags.get("role") == "winner":
         _set_tags(client, run, {"role": "superseded"} | note_tags(client, run, "A later study has replaced this one."))
         withdraw_model(client, run)
-
-
-def _left_empty(run: Run) -> dict[str, str]:
-    """By release 0.1.0. Other empty tags are the user's labels."""
-    return {key: "" for key in (*_STANDING, "baseline", "error", _METRICS) if run.data.tags.get(key) == ""}
 
 
 def _set_tags(client: MlflowClient, run: Run, tags: Mapping[str, str]) -> None:
@@ -180,7 +176,8 @@ def _update(
 ) -> None:
     """The mark of completion goes last. A run shows a metric's highest step, so each rescoring takes the next."""
     values = {key_for(name): value for name, value in entry.metrics.items() if value is not None}
-    tags = {key: value[:5000] for key, value in (entry.tags | {_METRICS: ",".join(values), HEADLINE: ""}).items()}
+    tags = entry.tags | {_METRICS: ",".join(values), migrations.HEADLINE_TAG: ""}
+    tags = {key: value[:5000] for key, value in tags.items()}
     mark, run_id, (step, logged) = digest(values, tags, model_id), run.info.run_id, _last_logged(run)
     notes = note_tags(client, run, entry.description)
     if logged == mark and run.data.tags.get("role") == tags.get("role"):

@@ -1,7 +1,7 @@
 """Our description of a run, among whatever the user has written there."""
 
-import json
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 from mlflow import MlflowClient
@@ -9,10 +9,11 @@ from mlflow.entities import Run
 from mlflow.exceptions import MlflowException
 
 from harness.files import digest
+from harness.records import migrations
 from harness.records.summary import SUMMARY
 
 # Our lines are known by their digests, as the UI would show a second copy of the text among the tags.
-_NOTE, _OUR_LINES, HEADLINE = "mlflow.note.content", "harness.lines", "harness.headline"
+_NOTE, _OUR_LINES = "mlflow.note.content", "harness.lines"
 _LONGEST = 8000  # MLflow cuts a tag there
 
 
@@ -20,8 +21,9 @@ def note_tags(client: MlflowClient, run: Run, description: str) -> dict[str, str
     """The tags that must change. Only the lines that we last wrote are replaced."""
     tags = run.data.tags
     note = tags.get(_NOTE, "")
-    if note and _OUR_LINES not in tags and (headline := tags.get(HEADLINE) or _uploaded_headline(client, run)):
-        note = note.replace(headline, description, 1)
+    if note and _OUR_LINES not in tags:
+        ours = migrations.unmarked_description(tags, lambda: _uploaded_summary(client, run))
+        note = note.replace(ours, description, 1) if ours else note
     marks = [_mark(line) for line in description.splitlines() if line]
     text = _merged(note, description, {*marks, *tags.get(_OUR_LINES, "").split()})
     wanted = {_NOTE: text, _OUR_LINES: " ".join(marks)} if len(text) <= _LONGEST else {}
@@ -41,13 +43,7 @@ def _mark(line: str) -> str:
     return digest(line.strip())[:8]
 
 
-def _uploaded_headline(client: MlflowClient, run: Run) -> str | None:
-    """Release 0.1.0 described a sweep by its headline, and did not tag the run with it."""
-    if "mlflow.parentRunId" in run.data.tags:
-        return None
-    with tempfile.TemporaryDirectory() as scratch:
-        try:
-            summary = Path(client.download_artifacts(run.info.run_id, SUMMARY, scratch))
-        except (MlflowException, OSError):
-            return None
-        return str(json.loads(summary.read_bytes())["headline"])
+def _uploaded_summary(client: MlflowClient, run: Run) -> bytes | None:
+    with tempfile.TemporaryDirectory() as scratch, suppress(MlflowException, OSError):
+        return Path(client.download_artifacts(run.info.run_id, SUMMARY, scratch)).read_bytes()
+    return None

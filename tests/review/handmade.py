@@ -61,6 +61,7 @@ def as_trained(name, scores, seed=0, settings=None, trace=None, **record):
         "loss_queries": np.empty(0, int),
         "loss_change": np.empty(0),
         "gradient_shares": np.empty(0),
+        "gradient_by_rank": np.empty(0),
         "training_sizes": np.empty(0, int),
         "curves": pd.DataFrame({"fold": [0], "round": 1, "metric": 0.5, "loss": 0.5}),
     }

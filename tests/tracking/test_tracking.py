@@ -10,8 +10,7 @@ import pytest
 from support import QUICK, command, runs_of, summary_of, table
 
 from harness.config import TrackingConfig
-from harness.study.study import Study
-from harness.study.workspace import Workspace
+from harness.study.workspace import StudyFolder, Workspace
 from harness.tracking.location import ui_command
 from harness.tracking.store import connect
 from harness.tracking.timing import Span, sweep_span
@@ -119,7 +118,7 @@ def test_a_deleted_parent_and_model_are_logged_again(tracker):
 
 
 def test_a_run_that_left_the_study_is_no_winner(tracker):
-    study, old = Study.open(Workspace(), "s"), runs_of("s")[summary_of("s")["verdict"]["winner"]]
+    study, old = StudyFolder.open(Workspace(), "s"), runs_of("s")[summary_of("s")["verdict"]["winner"]]
     study.record.requests = [request for request in study.record.requests if request.run != old["id"]]
     study.save()
     assert command("report", "s") == 0

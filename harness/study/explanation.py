@@ -16,24 +16,13 @@ from harness.metrics.collection import Collection
 from harness.metrics.grades import discounts
 from harness.rankers.scorer import Scorer
 from harness.records.examples import Contribution, Example, Result
-from harness.records.run import Run
+from harness.records.run import Run, RunRecord
 from harness.records.summary import Summary
 from harness.review.queries import side_by_side
-from harness.study.datasets import snapshot
-from harness.study.judgments import stored_judgments
-from harness.study.shipping import find_run, model_folder
-from harness.study.study import Study
 from harness.training.baselines import feature_scores
 
 _FOR_A_RESULT, _FOR_THE_QUERY = 3, 5
 _MAX_SUGGESTED = 5000
-
-
-def explain_stored(study: Study, summary: Summary, query: str) -> Example:
-    data = stored_judgments(study).applied_to(snapshot(study))
-    stored = {name: find_run(study, name) for name in _compared(summary)}
-    runs = {name: run.load() for name, run in stored.items()}
-    return explain(data, runs, study.config, summary, query, lambda n, fold: Scorer.open(model_folder(stored[n], fold)))
 
 
 def explain(
@@ -42,14 +31,14 @@ def explain(
     config: Config,
     summary: Summary,
     query: str,
-    model_of: Callable[[str, int], Scorer] | None = None,
+    model_of: Callable[[RunRecord, int], Scorer],
 ) -> Example:
     """`model_of` gives a trained run's model in a fold. It is the fold that held the query out, if any did."""
-    number, names = _find_query(data, query), _compared(summary)
+    number, names = _find_query(data, query), compared_runs(summary)
     rows = np.arange(data.offsets[number], data.offsets[number + 1])
     folds = split_queries(data, config.split).folds if data.has_features else []
     held_out = [place for place, fold in enumerate(folds, start=1) if fold.test[number]]
-    models = {name: model_of(name, (held_out or [1])[0]) for name in names if model_of and runs[name].trace}
+    models = {name: model_of(runs[name].record, (held_out or [1])[0]) for name in names if runs[name].trace}
     collection = Collection.of(data, np.arange(len(data.query_ids)) == number, config.eval.conventions)
 
     def scores_of(name: str) -> tuple[Array, Array]:
@@ -66,7 +55,7 @@ def explain(
     return _with_contributions(example, models[names[1]], data, rows) if names[1] in models else example
 
 
-def _compared(summary: Summary) -> list[str]:
+def compared_runs(summary: Summary) -> list[str]:
     if not (summary.verdict and summary.verdict.winner):
         raise ConfigError(f"{summary.name} has no winner to set beside the baseline. {summary.headline}")
     return [summary.verdict.baseline, summary.verdict.winner]
