@@ -25,6 +25,11 @@ class Policies:
     gain: Gain | None
 
 
+def breaks_ties(policy: str | None) -> bool:
+    """Whether equal grades get an order, which is drawn from the seed."""
+    return policy == "random"
+
+
 class Request(NamedTuple):
     round: int = 0  # seeds whatever is drawn afresh each round
     loss: bool = False  # the loss is wanted, and the derivatives are not
@@ -58,6 +63,7 @@ class Loss(ABC):
 
     family: ClassVar[str]
     meaning: ClassVar[Meaning] = "order"
+    is_random: ClassVar[bool] = False  # it draws noise, so that another seed trains another model
     # The axes that matter to this loss, each with the value that `auto` stands for.
     usual: ClassVar[Mapping[str, str]] = {}
 

@@ -89,6 +89,7 @@ class Yeti(MetricWeighted, name="yeti"):
     It is adapted from YetiRank (Gulin et al., 2011), which counts only neighbouring pairs.
     """
 
+    is_random = True
     noise: Positive = 1.0
     draws: Count = 2
 

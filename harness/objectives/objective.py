@@ -1,5 +1,6 @@
 """An objective is a loss with all its policies decided."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from functools import cache
 from typing import Any, get_type_hints
@@ -14,7 +15,7 @@ from harness.data.hashing import hash_text
 from harness.errors import ConfigError, DataError, suggest
 from harness.metrics.frames import group_queries
 from harness.objectives.bound import Bound
-from harness.objectives.loss import LOSSES, Loss, Policies
+from harness.objectives.loss import LOSSES, Loss, Policies, breaks_ties
 from harness.objectives.samplers import SAMPLERS
 from harness.objectives.unjudged import resolve_unjudged, training_rows
 
@@ -85,6 +86,12 @@ class Objective:
     ) -> Bound:
         rows = training_rows(labels, offsets, reseed(keys, self.seed), weights, imputed, self.unjudged)
         return Bound(self.loss, self.policies, rows)
+
+
+def is_random(choices: Mapping[str, Any]) -> bool:
+    """Whether an objective draws from the seed, by the choices that it once described."""
+    loss, sampler = LOSSES.get(choices.get("objective", "")), SAMPLERS.get(choices.get("pairs", ""))
+    return breaks_ties(choices.get("ties")) or any(part.is_random for part in (loss, sampler) if part)
 
 
 def setting_names(kind: type[Loss]) -> list[str]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from harness.arrays import Array, descending, reseed
 from harness.objectives.lists import Levels, Lists, pairs_within
-from harness.objectives.loss import Loss, Policies, Prepared, Request, Terms
+from harness.objectives.loss import Loss, Policies, Prepared, Request, Terms, breaks_ties
 from harness.objectives.pair_driver import WEIGHT, Slopes, compile_driver
 from harness.objectives.samplers import SAMPLERS, Candidates, Draw
 
@@ -64,7 +64,7 @@ class PairLoss(Loss):
     def prepare(self, lists: Lists, policies: Policies, dtype: Any) -> Prepared:
         assert policies.pairs is not None
         soft = policies.ties == "soft"
-        levels = Levels.of(lists, self.grades(lists), break_ties=policies.ties == "random")
+        levels = Levels.of(lists, self.grades(lists), break_ties=breaks_ties(policies.ties))
         sampler: Draw = SAMPLERS[policies.pairs.name].prepare(Candidates(lists, levels, soft), policies.pairs)
         swaps = self.swaps(lists, policies, dtype)
         by_row = np.array([levels.heights, lists.weights, swaps.gains if swaps else lists.labels], dtype)

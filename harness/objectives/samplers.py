@@ -47,16 +47,17 @@ class Draw(NamedTuple):
 class Sampler(NamedTuple):
     prepare: Callable[[Candidates, Any], Draw]
     defaults: dict[str, Any]
+    is_random: bool
 
 
 SAMPLERS: dict[str, Sampler] = {}
 
 
-def sampler(name: str, **defaults: Any) -> Callable[[Any], Any]:
+def sampler(name: str, is_random: bool = False, **defaults: Any) -> Callable[[Any], Any]:
     """Register a sampler, with the `pairs.*` settings that matter to it."""
 
     def register(prepare: Callable[[Candidates, PairsConfig], Draw]) -> Any:
-        SAMPLERS[name] = Sampler(prepare, defaults)
+        SAMPLERS[name] = Sampler(prepare, defaults, is_random)
         return prepare
 
     return register
@@ -81,7 +82,7 @@ def top_pairs(candidates: Candidates, settings: Any) -> Draw:
     return Draw(lambda ranked, keys: (ranked(), spans), kept)
 
 
-@sampler("per_doc", partners=8, unbiased=True)
+@sampler("per_doc", is_random=True, partners=8, unbiased=True)
 def pairs_per_doc(candidates: Candidates, settings: Any) -> Draw:
     """Each document draws partners. A pair can be drawn from either end, so each draw counts half."""
     partners = candidates.partner_counts()
@@ -89,7 +90,7 @@ def pairs_per_doc(candidates: Candidates, settings: Any) -> Draw:
     return _random(candidates, draws.astype(float), partners / np.maximum(2 * draws, 1), settings.unbiased)
 
 
-@sampler("per_query", budget=200, unbiased=True)
+@sampler("per_query", is_random=True, budget=200, unbiased=True)
 def pairs_per_query(candidates: Candidates, settings: Any) -> Draw:
     """Each query draws its budget, every pair equally likely."""
     lists, pairs = candidates.lists, np.maximum(candidates.pair_counts(), 1)

@@ -12,7 +12,7 @@ from harness.config import Positive
 from harness.jit import inline, kernel, vector_kernel
 from harness.metrics.grades import gains
 from harness.objectives.lists import Levels, Lists
-from harness.objectives.loss import Loss, Policies, Prepared, Request, Terms
+from harness.objectives.loss import Loss, Policies, Prepared, Request, Terms, breaks_ties
 from harness.objectives.vector_math import ONE, exp
 
 
@@ -38,7 +38,7 @@ class SoftmaxLoss(Loss):
     def _against_levels(
         self, lists: Lists, policies: Policies, dtype: Any, targets: Callable[[int], Array]
     ) -> Prepared:
-        levels = Levels.of(lists, lists.labels, break_ties=policies.ties == "random")
+        levels = Levels.of(lists, lists.labels, break_ties=breaks_ties(policies.ties))
         layout = (levels.order, levels.starts, levels.ends, lists.offsets, policies.ties == "soft")
 
         def evaluate(scores: Array, request: Request) -> Terms:
@@ -82,6 +82,7 @@ class ListNet(SoftmaxLoss, name="listnet"):
 class CrossEntropyNdcg(SoftmaxLoss, name="xendcg"):
     """-Σ t · log softmax(scores / T), with t ∝ gain + 1 - γ, and γ uniform and drawn each round (Bruch, 2021)."""
 
+    is_random = True
     usual: ClassVar = {"ties": "soft", "gain": "exponential"}
 
     def prepare(self, lists: Lists, policies: Policies, dtype: Any) -> Prepared:

@@ -18,10 +18,11 @@ from harness.rankers.lightgbm_params import VOCABULARY
 from harness.rankers.passed import Setup
 from harness.rankers.protocol import FeatureRows, Inputs, Names, Problem
 from harness.rankers.recipes import Plan, plan_trees
-from harness.rankers.shared import builtin_loss, remembered, row_weights
+from harness.rankers.shared import builtin_loss, remembered, row_weights, samples
 
 SUFFIX = ".txt"
-MAX_BUILTIN_QUERY_ROWS = 10_000
+BYTES_A_VALUE = 1  # its bin
+MAX_BUILTIN_QUERY_ROWS: float = 10_000
 _LOSSES = {"lambdamart": "lambdarank", "xendcg": "rank_xendcg", "regression": "regression"}
 # Those with a value for each feature, and the value that leaves a feature alone.
 _BY_FEATURE = {
@@ -75,6 +76,14 @@ def parameters(plan: Plan, objective: Objective, features: Features) -> dict[str
         _try_out(params, len(features.names))
         VOCABULARY.check(passed, Setup(params, features, plan.rounds))
     return params
+
+
+def is_random(params: dict[str, Any]) -> bool:
+    return samples(params, "fraction|subsample|colsample|extra_trees|quantized|sample_strategy")
+
+
+def check_device(params: dict[str, Any]) -> None:
+    """LightGBM refuses a missing device itself."""
 
 
 def _in_model_order(passed: dict[str, Any], features: Features) -> dict[str, Any]:
@@ -190,6 +199,13 @@ def load(content: bytes) -> Model:
 def load_outside(content: bytes) -> tuple[Model, Inputs]:
     model = load(lightgbm_file.whole(content))
     return model, lightgbm_file.inputs(model.booster)
+
+
+def load_alone(content: bytes) -> Callable[[Array], Any]:
+    import lightgbm
+
+    booster = lightgbm.Booster(model_str=content.decode())
+    return lambda features: booster.predict(features, raw_score=True)
 
 
 def _peek(evaluate: Callable[[Any], object]) -> Array:

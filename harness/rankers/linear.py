@@ -4,7 +4,7 @@ Each round steps along the gradient in whitened feature space, as far as the los
 """
 
 import json
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -22,6 +22,8 @@ from harness.rankers.recipes import Plan, overruled
 from harness.rankers.shared import builtin_loss, remembered
 
 SUFFIX = ".json"
+BYTES_A_VALUE = 8  # it copies the features, and then standardises them
+MAX_BUILTIN_QUERY_ROWS = np.inf
 _MAX_CATEGORIES = 100
 _MAX_DEVIATIONS = 1e3
 
@@ -39,6 +41,14 @@ def parameters(plan: Plan, objective: Objective, features: Features) -> dict[str
     if not (isinstance(ridge, int | float) and ridge >= 0):
         raise UnsupportedError(f"ranker.params.ridge must be a number of at least 0, not {ridge}.")
     return {"learning_rate": plan.learning_rate, "ridge": ridge}
+
+
+def is_random(params: dict[str, Any]) -> bool:
+    return False
+
+
+def check_device(params: dict[str, Any]) -> None:
+    """It has only the processor."""
 
 
 @dataclass(frozen=True)
@@ -134,6 +144,22 @@ def load(content: bytes) -> Model:
 def load_outside(content: bytes) -> tuple[Model, Inputs]:
     model = load(content)
     return model, Inputs(None, model.width, model.columns)
+
+
+def load_alone(content: bytes) -> Callable[[Array], Any]:
+    import json
+
+    import numpy as np
+
+    model, max_deviations = {key: np.array(values) for key, values in json.loads(content).items()}, 1e3
+
+    def predict(features: Array) -> Any:
+        values = features[:, model["columns"]]
+        values = np.where(model["codes"] < 0, values, values == model["codes"])
+        terms = np.nan_to_num(((values - model["means"]) / model["deviations"]).clip(-max_deviations, max_deviations))
+        return terms @ model["weights"][:-1] + model["weights"][-1]
+
+    return predict
 
 
 def _prepare(problem: Problem) -> tuple[Model, Array, Any, Array]:

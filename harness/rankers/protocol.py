@@ -129,7 +129,9 @@ class Training(Protocol):
 class Ranker(Protocol):
     """A module of this package, named as its YAML file in `conf/ranker/` is."""
 
-    SUFFIX: str
+    SUFFIX: str  # of its model's file
+    BYTES_A_VALUE: int  # that a worker needs for each of the data's features, beside the mapped snapshot
+    MAX_BUILTIN_QUERY_ROWS: float  # that the library's own ranking losses take
 
     def plan(self, config: RankerConfig, rows: int, features: int, from_clicks: bool) -> Plan:
         """The recipe's settings for data of this size."""
@@ -137,9 +139,18 @@ class Ranker(Protocol):
     def parameters(self, plan: Plan, objective: Objective, features: Features) -> dict[str, Any]:
         """The library's effective parameters. Raises `UnsupportedError` for what it cannot honour."""
 
+    def is_random(self, params: dict[str, Any]) -> bool:
+        """Whether another seed would train another model under these parameters, whatever the objective."""
+
+    def check_device(self, params: dict[str, Any]) -> None:
+        """Raises `ConfigError` if this machine lacks a device that they ask for, and training would not say so."""
+
     def begin(self, problem: Problem) -> Training: ...
 
     def load(self, content: bytes) -> Model: ...
 
     def load_outside(self, content: bytes) -> tuple[Model, Inputs]:
         """A file that may be damaged, as its library's users would score it. Any error but a `DataError` is damage."""
+
+    def load_alone(self, content: bytes) -> Callable[[Array], Any]:
+        """As `load(content).predict`. Its source is copied into the MLflow model, so it imports all that it uses."""

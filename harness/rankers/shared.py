@@ -1,6 +1,7 @@
 """What the rankers have in common: the cache of binned data, and the checks on built-in losses."""
 
 import atexit
+import re
 import threading
 import time
 from collections.abc import Callable, Collection
@@ -56,6 +57,12 @@ def builtin_loss(objective: Objective, library: str, losses: Collection[str], sa
         if not honoured:
             raise UnsupportedError(f"{library}'s own {loss} loss cannot honour {choice}; our losses can.")
     return loss
+
+
+def samples(params: dict[str, Any], names: str) -> bool:
+    """Whether any parameter that this pattern finds is switched on, or is a share of the rows or the features."""
+    values = (value for name, value in params.items() if re.search(names, name))
+    return any(value is True or value not in (0, 1, None, "bagging") for value in values)
 
 
 def row_weights(bound: Bound) -> Array | None:

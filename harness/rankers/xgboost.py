@@ -20,10 +20,12 @@ from harness.rankers.formula import Formula
 from harness.rankers.passed import Setup
 from harness.rankers.protocol import FeatureRows, Inputs, Names, Problem
 from harness.rankers.recipes import Plan, plan_trees
-from harness.rankers.shared import builtin_loss, remembered, row_weights
+from harness.rankers.shared import builtin_loss, remembered, row_weights, samples
 from harness.rankers.xgboost_params import ALL_PAIRS, VOCABULARY
 
 SUFFIX = ".json"
+BYTES_A_VALUE = 2  # its bins
+MAX_BUILTIN_QUERY_ROWS = np.inf
 _LOSSES = {"lambdamart": "rank:ndcg", "map": "rank:map", "pairwise": "rank:pairwise", "regression": "reg:squarederror"}
 
 plan = plan_trees
@@ -64,6 +66,10 @@ def parameters(plan: Plan, objective: Objective, features: Features) -> dict[str
         _try_out(params, len(features.names))
         VOCABULARY.check(passed, Setup(params, features, plan.rounds))
     return params
+
+
+def is_random(params: dict[str, Any]) -> bool:
+    return samples(params, "subsample|colsample")
 
 
 def check_device(params: dict[str, Any]) -> None:
@@ -179,6 +185,13 @@ def load_outside(content: bytes) -> tuple[Model, Inputs]:
     booster = load(xgboost_file.whole(content)).booster
     inputs, best = xgboost_file.inputs(booster), booster.attr("best_iteration")
     return Model(booster if best is None else booster[: int(best) + 1]), inputs
+
+
+def load_alone(content: bytes) -> Callable[[Array], Any]:
+    import xgboost
+
+    booster = xgboost.Booster(model_file=bytearray(content))
+    return lambda features: booster.inplace_predict(features, predict_type="margin")
 
 
 def _bin(problem: Problem, bins: int | None) -> tuple[xgboost.DMatrix, xgboost.DMatrix | None]:

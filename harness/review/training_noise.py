@@ -1,6 +1,5 @@
 """How far the luck of training moves a difference between settings. No number of test queries would show that."""
 
-import re
 from typing import NamedTuple
 
 import numpy as np
@@ -9,12 +8,12 @@ from harness.arrays import Array
 from harness.estimation.differences import Measurement
 from harness.estimation.lineup import Lineup, RankedRun
 from harness.metrics.paired import standard_errors
+from harness.objectives.objective import is_random
+from harness.rankers import ranker_named
 from harness.records.run import RunRecord
 
-_SAMPLING = re.compile(r"fraction|subsample|colsample|extra_trees|quantized|sample_strategy")
 _WORTH_OF_A_CURVE = 3  # in further seeds
 _LEAST_ROUNDS = 12
-_RANDOM = {"ties": ("random",), "pairs": ("per_doc", "per_query"), "objective": ("yeti", "xendcg")}
 
 
 class SeedVariance(NamedTuple):
@@ -62,8 +61,10 @@ def _unsteadiness(run: RankedRun) -> float:
 
 def draws_at_random(record: RunRecord) -> bool:
     """Whether another seed would train another model."""
-    samples = any(
-        _SAMPLING.search(key) and (value is True or value not in (0, 1, None, "bagging"))
-        for key, value in record.params.items()
+    if is_random(record.settings):
+        return True
+    return (
+        record.kind == "trained"
+        and bool(record.params)
+        and ranker_named(record.settings["ranker"]).is_random(record.params)
     )
-    return samples or any(record.settings.get(axis) in values for axis, values in _RANDOM.items())

@@ -1,5 +1,6 @@
 """What a study on disk gives out: its report, the model that ships, and its runs in MLflow."""
 
+import inspect
 import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -11,6 +12,7 @@ from harness.credentials import hide
 from harness.errors import ConfigError
 from harness.files import bytes_digest, digest, staged, write_bytes
 from harness.machine import available_cores
+from harness.rankers import ranker_named
 from harness.records import migrations
 from harness.records.run import StoredRun
 from harness.records.summary import SUMMARY, Summary
@@ -63,8 +65,9 @@ def publish(study: StudyFolder, summary: Summary, tracking: TrackingConfig, publ
         _store_report(study, files := render_report(summary), warn)
         warn(f"The winner's model was not made: {_reason(error)}\nTry again with: {again}")
     try:
-        ids = [study.record.id, *(record.id for record in study.retired())]
-        arguments = summary, files, ids, study.workspace.tracking(tracking), study.workspace.root
+        retired = [record.id for record in study.retired()]
+        parcel = calls.Parcel(study.record.id, retired, files, study.workspace.root, _model_loader(summary))
+        arguments = summary, parcel, study.workspace.tracking(tracking)
         summary, notices = helper.call(calls.log, *arguments) if helper else calls.log(*arguments)
         for notice in notices:
             warn(notice)
@@ -88,6 +91,13 @@ def ship(study: StudyFolder, run: StoredRun, fold: int | None = None) -> Path:
             for name, content in files.items():
                 write_bytes(draft / name, content)
     return folder
+
+
+def _model_loader(summary: Summary) -> str:
+    """Found here, so that the process which logs it need not load a booster."""
+    if not (summary.model and summary.winner):
+        return ""
+    return inspect.getsource(ranker_named(summary.winner.settings["ranker"]).load_alone)
 
 
 def _reason(error: Exception) -> str:

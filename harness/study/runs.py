@@ -151,8 +151,7 @@ def prepare(workspace: Workspace, batch: Batch, observer: Observer) -> tuple[Dat
         check_order_matters(data, first)
     if not isinstance(batch.executor, DaskCluster):  # whose workers may have devices that this machine lacks
         for cell in grid.cells:
-            if check_device := getattr(ranker_named(cell.config.ranker.name), "check_device", None):
-                check_device(cell.params)
+            ranker_named(cell.config.ranker.name).check_device(cell.params)
     return data, grid
 
 

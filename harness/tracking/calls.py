@@ -2,9 +2,20 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from harness.config import TrackingConfig
 from harness.records.summary import Summary
+
+
+class Parcel(NamedTuple):
+    """What is logged with a summary."""
+
+    study: str  # its id
+    retired: Sequence[str]  # the ids of those that held its name before
+    files: Mapping[str, bytes | None]  # the report's
+    root: Path  # where the summary's paths start
+    model_loader: str  # the source of `load_alone` of the winner's ranker, if a model ships
 
 
 def open_store(config: TrackingConfig) -> None:
@@ -13,10 +24,7 @@ def open_store(config: TrackingConfig) -> None:
     connect(config)
 
 
-def log(
-    summary: Summary, files: Mapping[str, bytes | None], ids: Sequence[str], config: TrackingConfig, root: Path
-) -> tuple[Summary, list[str]]:
-    """`ids` are the study's, and then those of the studies that held its name before."""
-    from harness.tracking.logging import Lineage, log_review
+def log(summary: Summary, parcel: Parcel, config: TrackingConfig) -> tuple[Summary, list[str]]:
+    from harness.tracking.logging import log_review
 
-    return log_review(summary, files, Lineage(ids[0], ids[1:]), config, root)
+    return log_review(summary, parcel, config)

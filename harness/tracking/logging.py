@@ -4,11 +4,10 @@ import json
 import math
 import tempfile
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
 from mlflow import MlflowClient
 from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, Run, RunTag
@@ -19,6 +18,7 @@ from harness.config import TrackingConfig
 from harness.files import digest
 from harness.records import migrations
 from harness.records.summary import SUMMARY, DataFacts, Summary
+from harness.tracking.calls import Parcel
 from harness.tracking.description import DECIDING
 from harness.tracking.entries import LEAD, Entry, key_for, run_entry, sweep_entry
 from harness.tracking.links import Links
@@ -32,39 +32,22 @@ _STUDY, _RUN, _LOGGED, _METRICS = "harness.study", "harness.run", "harness.logge
 _STANDING = ("verdict", "flags", "winner", "model")
 
 
-class Lineage(NamedTuple):
-    study: str  # its id
-    retired: Sequence[str]  # the ids of those that held its name before
-
-
-def log_review(
-    summary: Summary, files: Mapping[str, bytes | None], lineage: Lineage, config: TrackingConfig, root: Path
-) -> tuple[Summary, list[str]]:
-    """The summary with MLflow's ids, and what to tell the user.
-
-    `files` are the report's, and the model's path starts at `root`.
-    """
+def log_review(summary: Summary, parcel: Parcel, config: TrackingConfig) -> tuple[Summary, list[str]]:
+    """The summary with MLflow's ids, and what to tell the user."""
     client, experiment = connect(config)
     with writing(config):
-        return _log(client, experiment, summary, files, lineage, root)
+        return _log(client, experiment, summary, parcel)
 
 
-def _log(
-    client: MlflowClient,
-    experiment: str,
-    summary: Summary,
-    files: Mapping[str, bytes | None],
-    lineage: Lineage,
-    root: Path,
-) -> tuple[Summary, list[str]]:
-    found, notices = list(_search(client, experiment, lineage.study)), []
+def _log(client: MlflowClient, experiment: str, summary: Summary, parcel: Parcel) -> tuple[Summary, list[str]]:
+    found, notices = list(_search(client, experiment, parcel.study)), []
     known = {run.data.tags.get(_RUN): run for run in found}
 
     def find_or_create(key: str, name: str, span: Span, tags: dict[str, str]) -> Run:
-        own = {_STUDY: lineage.study, _RUN: key, **tags}
+        own = {_STUDY: parcel.study, _RUN: key, **tags}
         return known.get(key) or client.create_run(experiment, round(span.start * 1000), own, name)
 
-    spans = run_spans(summary, root)
+    spans = run_spans(summary, parcel.root)
     whole = sweep_span(spans.values())
     parent, ids = find_or_create("parent", summary.name, whole, {}), {}
     links = Links(experiment, parent.info.run_id)
@@ -72,7 +55,7 @@ def _log(
         child = find_or_create(run.id, run.name, spans[run.id], {"mlflow.parentRunId": links.parent})
         ids[run.id], model_id = child.info.run_id, None
         if run is summary.winner and (shipped := summary.model):
-            if model := offer_model(client, child, run, root / shipped.path):
+            if model := offer_model(client, child, run, parcel.root / shipped.path, parcel.model_loader):
                 model_id = model.model_id
                 summary = replace(summary, model=replace(shipped, mlflow_uri=model.model_uri))
             else:
@@ -85,15 +68,15 @@ def _log(
         _update(client, child, run_entry(summary, run, links), summary.data, run.seconds, model_id)
     for gone in (run for run in found if run.info.run_id not in (parent.info.run_id, *ids.values())):
         _supersede(client, gone)
-    for earlier in lineage.retired:
+    for earlier in parcel.retired:
         for former in _search(client, experiment, earlier):
             _retire(client, former)
     summary = replace(summary.with_run_fields("mlflow_run_id", ids), mlflow_run_id=parent.info.run_id)
     entry = sweep_entry(summary, links)
     _set_tags(client, parent, note_tags(client, parent, entry.description))  # it may read the summary uploaded before
-    _upload(client, parent, {**files, SUMMARY: summary.to_json()})
+    _upload(client, parent, {**parcel.files, SUMMARY: summary.to_json()})
     _update(client, client.get_run(links.parent), entry, summary.data, _duration(parent, entry, whole))
-    save_view(client, parent, summary, _within(lineage.study))
+    save_view(client, parent, summary, _within(parcel.study))
     return summary, notices
 
 

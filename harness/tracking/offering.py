@@ -1,5 +1,6 @@
 """The winner as an MLflow model. It is the native file, a signature and one file of code: nothing is pickled."""
 
+import inspect
 import json
 import re
 import tempfile
@@ -15,20 +16,22 @@ from mlflow.models import Model, ModelSignature
 from mlflow.types import ColSpec, Schema
 from mlflow.types.schema import AnyType
 
+from harness.files import digest, write_text
 from harness.records.summary import RunSummary
 from harness.tracking import ltr_harness_scorer, switched
 from harness.tracking.entries import run_params
 
 _MODEL = "harness.model"
+_ENTRY = "def _load_pyfunc(path):\n    return Loaded(Path(path), load_alone)\n"  # MLflow calls it by name
 
 
-def offer_model(client: MlflowClient, run: Run, winner: RunSummary, folder: Path) -> LoggedModel | None:
+def offer_model(client: MlflowClient, run: Run, winner: RunSummary, folder: Path, loader: str) -> LoggedModel | None:
     """Log the winner's model unless it is there. None if the server has no logged models, as before MLflow 3."""
     logged = _model_of(client, run)
     if logged is None or not client.list_logged_model_artifacts(logged.model_id):
         withdraw_model(client, run)
         try:
-            logged = _log_model(client, run, winner.name, folder)
+            logged = _log_model(client, run, winner.name, folder, loader)
         except MlflowException as error:
             if error.error_code != "ENDPOINT_NOT_FOUND":
                 raise
@@ -58,7 +61,7 @@ def _model_of(client: MlflowClient, run: Run) -> LoggedModel | None:
         return None
 
 
-def _log_model(client: MlflowClient, run: Run, run_name: str, folder: Path) -> LoggedModel:
+def _log_model(client: MlflowClient, run: Run, run_name: str, folder: Path, loader: str) -> LoggedModel:
     described = json.loads((folder / "signature.json").read_text(encoding="utf-8"))
     inputs = [ColSpec(AnyType(), name) for name in described["features"]]  # any stricter type refuses some real table
     versions = json.loads((folder.parent.parent / "record.json").read_text(encoding="utf-8"))["versions"]
@@ -74,10 +77,11 @@ def _log_model(client: MlflowClient, run: Run, run_name: str, folder: Path) -> L
         switched("MLFLOW_UV_AUTO_DETECT", "false"),  # it would copy the user's pyproject.toml and uv.lock
     ):
         warnings.filterwarnings("ignore", ".*input example")  # it would copy the user's rows into the store
+        code = _write_code(Path(scratch), loader)
         mlflow.pyfunc.save_model(
             f"{scratch}/model",
-            loader_module=Path(ltr_harness_scorer.__file__).stem,
-            code_paths=[ltr_harness_scorer.__file__],
+            loader_module=code.stem,
+            code_paths=[str(code)],
             data_path=str(folder),
             mlflow_model=Model(run_id=run.info.run_id, model_id=logged.model_id),
             signature=ModelSignature(Schema(inputs), Schema([ColSpec("double", "score")])),
@@ -87,3 +91,10 @@ def _log_model(client: MlflowClient, run: Run, run_name: str, folder: Path) -> L
     client.finalize_logged_model(logged.model_id, "READY")
     client.log_outputs(run.info.run_id, [LoggedModelOutput(logged.model_id, 0)])
     return logged
+
+
+def _write_code(folder: Path, loader: str) -> Path:
+    """It is named by its content, as a program that loads several models imports each name only once."""
+    source = "\n\n".join([inspect.getsource(ltr_harness_scorer), loader, _ENTRY])
+    write_text(path := folder / f"ltr_harness_scorer_{digest(source)}.py", source)
+    return path

@@ -144,7 +144,7 @@ def _check_labels(objective: Objective, config: Config, data: Dataset) -> None:
         raise UnsupportedError("Built-in ranking losses take one weight a query; our losses take one a row.")
     counted = ~_unlabelled(data) | (objective.unjudged.name != "exclude")
     longest = min(np.add.reduceat(counted, data.offsets[:-1], dtype=int).max(), config.data.candidates.depth or np.inf)
-    if longest > (limit := getattr(ranker_named(config.ranker.name), "MAX_BUILTIN_QUERY_ROWS", np.inf)):
+    if longest > (limit := ranker_named(config.ranker.name).MAX_BUILTIN_QUERY_ROWS):
         raise UnsupportedError(
             f"The booster's own loss takes at most {limit:,} rows a query. Set objective=lambdarank."
         )

@@ -15,12 +15,12 @@ from harness.credentials import public
 from harness.data.dataset import Dataset
 from harness.errors import ConfigError, suggest
 from harness.machine import available_cores, available_memory, release_memory
+from harness.rankers import ranker_named
 from harness.records.run import Run, RunRecord
 from harness.training.processes import CONTEXT, follow_parent, starting_workers
 from harness.training.runner import failure, run_cell
 
 _WORKER_BYTES, _BYTES_A_ROW = 300 << 20, 150
-_BYTES_A_VALUE = {"lightgbm": 1, "xgboost": 2}  # their bins, as the features are mapped; any other ranker copies them
 
 
 class Job(NamedTuple):
@@ -68,7 +68,7 @@ class LocalProcesses:
     def running(self, jobs: Sequence[Job], data: Dataset, snapshot: Path) -> Iterator[Iterator[Run]]:
         release_memory()
         cores = self.cores or available_cores()
-        a_value = max((_BYTES_A_VALUE.get(job.config.ranker.name, 8) for job in jobs), default=0)
+        a_value = max((ranker_named(job.config.ranker.name).BYTES_A_VALUE for job in jobs), default=0)
         fits = available_memory() // (a_value * data.features.size + _BYTES_A_ROW * len(data) + _WORKER_BYTES)
         count = min(cores, len(jobs), max(fits, 1))
         waiting, workers = deque(jobs), dict[Any, _Worker]()

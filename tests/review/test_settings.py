@@ -77,7 +77,7 @@ def test_an_interval_allows_for_the_training_queries():
 def test_a_gap_that_seeds_also_make_is_no_effect_and_asks_for_seeds():
     def outcome(spread):
         counts = {
-            ("trees", ties, seed): middle + spread * (seed - 1)
+            ("lightgbm", ties, seed): middle + spread * (seed - 1)
             for ties, middle in (("skip", 600), ("soft", 500))
             for seed in range(3)
         }
@@ -90,7 +90,7 @@ def test_a_gap_that_seeds_also_make_is_no_effect_and_asks_for_seeds():
 @pytest.mark.parametrize(("record", "expected"), [(RANDOM, ("cannot_tell", "seeds")), ({}, ("worse", None))])
 def test_with_one_seed_a_random_run_is_as_uncertain_as_its_curve_is_unsteady(record, expected):
     curves = pd.DataFrame({"fold": 0, "round": range(1, 13), "metric": np.linspace(0.2, 0.6, 12), "loss": 1.0})
-    cells = {("trees", "skip"): hits(600, 400), ("trees", "soft"): hits(500, 500)}
+    cells = {("lightgbm", "skip"): hits(600, 400), ("lightgbm", "soft"): hits(500, 500)}
     (effect,) = swept(cells, trace={"curves": curves}, **record).effects
     assert (effect.outcome, effect.needs) == expected
 

@@ -60,6 +60,13 @@ def test_it_takes_the_training_table_without_this_package_and_changes_no_setting
     assert found["changed"] == []
 
 
+def test_one_program_loads_the_models_of_several_rankers():
+    import mlflow
+
+    for uri, wanted in [swept(ranker) for ranker in ("linear", "lightgbm")]:
+        np.testing.assert_allclose(mlflow.pyfunc.load_model(uri).predict(ROWS), wanted, atol=1e-6)
+
+
 def test_a_model_as_the_first_release_logged_it_still_loads(shared_store):
     import mlflow
 
