@@ -18,15 +18,25 @@ from harness.review.audits.finding import AUDITS
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r'^```(python|yaml|sh)(?: title="([^"]+)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
+# The pages of a group run in order in one folder, as the later ones continue the first.
+EXAMPLES = [
+    ("guide.md", "review.md", "model-labels.md", "deploying.md"),
+    ("clicks.md",),
+    ("sweeps.md",),
+    ("metrics.md",),
+    ("python.md",),
+    ("objectives.md",),
+    ("../README.md",),
+]
 
 
 def text_of(page):
     return (ROOT / "docs" / page).read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize("page", ["guide.md", "python.md", "objectives.md", "../README.md"])
-def test_examples_run(page, here, shared_store):
-    namespace, blocks = {}, BLOCK.findall(text_of(page))
+@pytest.mark.parametrize("pages", EXAMPLES, ids=lambda pages: pages[0])
+def test_examples_run(pages, here, shared_store):
+    namespace, blocks = {}, [block for page in pages for block in BLOCK.findall(text_of(page))]
     for language, title, body in blocks:
         if title:
             Path(title).parent.mkdir(parents=True, exist_ok=True)
@@ -39,7 +49,7 @@ def test_examples_run(page, here, shared_store):
     assert blocks
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_links_hold(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
         linked = page.parent / target if target else page
