@@ -100,7 +100,7 @@ tracking: {uri: null, experiment: ltr-harness}
 hydra:
   output_subdir: null
   callbacks:
-    credentials: {_target_: harness.cli.hiding.HideCredentials}
+    credentials: {_target_: harness.cli.hydra_edge.HideCredentials}
   sweep:
     dir: outputs/hydra
     subdir: .

@@ -37,7 +37,6 @@ import io
 import os
 import sys
 from contextlib import ExitStack, closing
-from importlib import import_module
 from pathlib import Path
 
 from harness.credentials import hide
@@ -61,11 +60,13 @@ def main(arguments: list[str], owns_process: bool = False) -> int:
             # MLflow takes longer to load than a review does, so it loads on another core meanwhile.
             options = {}
             if owns_process and name in ("evaluate", "report"):
-                options["helper"] = stack.enter_context(closing(Helper("harness.tracking.logging")))
+                options["helper"] = stack.enter_context(closing(Helper("harness.tracking.runs")))
             elif owns_process and name in ("sweep", "check", "predict"):
                 if trains and _is_fresh_install():
                     stack.enter_context(closing(Helper("harness.study.warm_up", "rehearse")))
-                import_module("harness.rankers.lean")
+                from harness.rankers import load_lightgbm_without_sklearn
+
+                load_lightgbm_without_sklearn()
             from harness.cli import commands
 
             return int(getattr(commands, name)(rest, **options))

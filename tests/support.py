@@ -98,7 +98,7 @@ def with_incumbent(frame):
 
 def tracker():
     """MLflow's client and experiment for the current folder."""
-    from harness.tracking.store import connect
+    from harness.tracking.client import connect
 
     return connect(Workspace().tracking(TrackingConfig()))
 

@@ -10,7 +10,7 @@ import pytest
 from omegaconf import OmegaConf
 from support import ROOT, command, finish, start, summary_of
 
-from harness.cli.settings import compose_config
+from harness.cli.hydra_edge import compose_config
 from harness.config import Config, flatten, plain
 from harness.metrics.definitions import METRICS
 from harness.objectives.loss import LOSSES

@@ -59,7 +59,7 @@ def assert_has_figures(wanted):
 
 @pytest.mark.parametrize("name", FORMAT_3)
 def test_a_stored_study_gives_the_same_figures_predicts_and_takes_judgments(name, here, monkeypatch):
-    monkeypatch.setattr("harness.tracking.logging.log_review", lambda summary, *_: (summary, []))
+    monkeypatch.setattr("harness.tracking.runs.log_review", lambda summary, *_: (summary, []))
     monkeypatch.setattr("harness.report.figures.names", lambda _: [])
     shutil.copytree(STORED / name, here, dirs_exist_ok=True)
     before = summary_of("old")

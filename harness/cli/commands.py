@@ -12,9 +12,18 @@ from pathlib import Path
 
 import pandas as pd
 
-from harness.cli import completion, terminal
-from harness.cli.settings import amend, compose_config
-from harness.cli.sweeping import HydraTask, asks_hydra, preview, printed_by_hydra, run_hydra
+from harness.cli import terminal
+from harness.cli.hydra_edge import (
+    COMPLETION_FLAGS,
+    HydraTask,
+    amend,
+    asks_hydra,
+    complete,
+    compose_config,
+    preview,
+    printed_by_hydra,
+    run_hydra,
+)
 from harness.config import TrackingConfig, plain
 from harness.credentials import hide
 from harness.data.feature_leaks import describe_leaks
@@ -23,9 +32,8 @@ from harness.data.splits import split_queries
 from harness.errors import ConfigError, count
 from harness.files import write_bytes, write_text
 from harness.io.paths import run_files
-from harness.records.summary import Summary
+from harness.records.summary import HTML, MARKDOWN, Summary
 from harness.report.tables import pairs_as_text
-from harness.report.writing import HTML, MARKDOWN
 from harness.review.checks import check_settings
 from harness.review.decision import failing
 from harness.review.names import name_runs, swept_axes
@@ -46,8 +54,8 @@ HERE = Workspace()
 
 
 def sweep(arguments: Sequence[str]) -> int:
-    if set(completion.FLAGS) & set(arguments):
-        print(completion.complete(arguments))
+    if set(COMPLETION_FLAGS) & set(arguments):
+        print(complete(arguments))
         return DONE
     if asks_hydra(arguments):
         terminal.write_data(hide(printed_by_hydra(arguments)).encode())

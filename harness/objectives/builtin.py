@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from harness.objectives.lists import Lists
+from harness.objectives.listwise import CrossEntropyNdcg
 from harness.objectives.loss import Loss, Meaning, Policies, Prepared
-from harness.objectives.metric_weighted import LambdaRank
-from harness.objectives.pairwise import RankNet
+from harness.objectives.pairwise import LambdaRank, RankNet
 from harness.objectives.pointwise import SquaredError
-from harness.objectives.softmax import CrossEntropyNdcg
 
 _STAND_INS: dict[str, Loss] = {
     "lambdamart": LambdaRank(),

@@ -11,7 +11,7 @@ from harness.jit import vector_kernel
 from harness.metrics.grades import gains, ideal_dcg
 from harness.objectives.lists import Lists
 from harness.objectives.loss import Loss, Policies, Prepared, Request, Terms
-from harness.objectives.metric_weighted import LambdaRank
+from harness.objectives.pairwise import LambdaRank
 from harness.objectives.vector_math import ONE, TWO
 
 _IDEAL_DEPTH = 10

@@ -12,13 +12,12 @@ from harness.arrays import Array
 from harness.machine import release_memory
 from harness.objectives.objective import Objective
 from harness.rankers import lightgbm_file
-from harness.rankers.features import Features
 from harness.rankers.formula import Formula
 from harness.rankers.lightgbm_params import VOCABULARY
-from harness.rankers.passed import Setup
-from harness.rankers.protocol import FeatureRows, Inputs, Names, Problem
+from harness.rankers.parameters import Features, Setup, builtin_loss, samples
+from harness.rankers.problem import FeatureRows, Problem, remembered, row_weights
+from harness.rankers.protocol import Inputs, Names
 from harness.rankers.recipes import Plan, plan_trees
-from harness.rankers.shared import builtin_loss, remembered, row_weights, samples
 
 SUFFIX = ".txt"
 BYTES_A_VALUE = 1  # its bin

@@ -11,8 +11,8 @@ import pandas as pd
 from harness.errors import DataError, UnsupportedError
 from harness.io.cells import as_name
 from harness.rankers.formula import Formula, Node, Split, rounded_down
-from harness.rankers.protocol import Inputs, Levels, Names
-from harness.rankers.trial import survives
+from harness.rankers.model_files import survives
+from harness.rankers.protocol import Categories, Inputs, Names
 
 _TRIAL = """import lightgbm
 booster = lightgbm.Booster(model_str=sys.stdin.buffer.read().decode())
@@ -75,10 +75,10 @@ def inputs(booster: lightgbm.Booster) -> Inputs:
     # Not from `booster.params`, which LightGBM 4.6 leaves empty for a model that was loaded from text.
     listed = found[1].split(",") if (found := re.search(r"(?m)^\[categorical_feature: ([\d,]+)\]", text)) else []
     if len(listed) == len(levels):
-        categories = [Levels(own, [at]) for own, at in zip(levels, sorted(map(int, listed)), strict=True)]
+        categories = [Categories(own, [at]) for own, at in zip(levels, sorted(map(int, listed)), strict=True)]
     else:  # an ordered category is trained as a number, and the file does not say which
         ranges = [re.findall(r"[^\[\]:]+", info.replace("none", "")) for info in header["feature_infos"]]
-        categories = [Levels(own, _with_codes(ranges, len(own))) for own in levels]
+        categories = [Categories(own, _with_codes(ranges, len(own))) for own in levels]
     used = np.flatnonzero(booster.feature_importance()).tolist()
     return Inputs(None if names[0] == "Column_0" else names, len(names), used, categories)
 

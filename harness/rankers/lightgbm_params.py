@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from harness.rankers.passed import Need, Setup, Vocabulary
+from harness.rankers.parameters import Requirement, Setup, Vocabulary
 
 _ACCEPTED = """
     learning_rate/eta/shrinkage_rate num_leaves/max_leaf/num_leaf/max_leaves/max_leaf_nodes max_depth
@@ -75,68 +75,74 @@ def _monotone(setup: Setup) -> bool:
 
 
 _NEEDS = (
-    Need(
+    Requirement(
         "sigmoid label_gain lambdarank_norm lambdarank_truncation_level",
         "objective=builtin with objective.loss=lambdamart. Our losses take objective.sigma, gain, "
         "objective.damping and pairs.k",
         _loss("lambdarank"),
     ),
-    Need("objective_seed", "objective=builtin with objective.loss=xendcg", _loss("rank_xendcg")),
-    Need("boost_from_average", "objective=builtin with objective.loss=regression", _loss("regression")),
-    Need("bagging_by_query", "objective=builtin with a ranking loss", _loss("lambdarank", "rank_xendcg")),
-    Need("bagging_fraction", "data_sample_strategy=bagging", lambda s: not _goss(s)),
-    Need("bagging_fraction", "a bagging_freq above 0", lambda s: s.number("bagging_freq", 0) > 0),
-    Need("bagging_freq", "a bagging_fraction", lambda s: "bagging_fraction" in s.params),
-    Need("bagging_by_query", "a bagging_fraction below 1", _bags),
-    Need("bagging_seed", "a bagging_fraction below 1, or GOSS", lambda s: _bags(s) or _goss(s)),
-    Need("top_rate other_rate", "data_sample_strategy=goss", _goss),
-    Need(
+    Requirement("objective_seed", "objective=builtin with objective.loss=xendcg", _loss("rank_xendcg")),
+    Requirement("boost_from_average", "objective=builtin with objective.loss=regression", _loss("regression")),
+    Requirement("bagging_by_query", "objective=builtin with a ranking loss", _loss("lambdarank", "rank_xendcg")),
+    Requirement("bagging_fraction", "data_sample_strategy=bagging", lambda s: not _goss(s)),
+    Requirement("bagging_fraction", "a bagging_freq above 0", lambda s: s.number("bagging_freq", 0) > 0),
+    Requirement("bagging_freq", "a bagging_fraction", lambda s: "bagging_fraction" in s.params),
+    Requirement("bagging_by_query", "a bagging_fraction below 1", _bags),
+    Requirement("bagging_seed", "a bagging_fraction below 1, or GOSS", lambda s: _bags(s) or _goss(s)),
+    Requirement("top_rate other_rate", "data_sample_strategy=goss", _goss),
+    Requirement(
         "data_sample_strategy",
         "more ranker.rounds than 1 / the learning rate, as GOSS starts only then",
         lambda s: not _goss(s) or s.rounds > 1 / s.number("learning_rate", 0.1),
     ),
-    Need(
+    Requirement(
         "feature_fraction_seed",
         "a feature_fraction below 1",
         lambda s: s.samples("feature_fraction", "feature_fraction_bynode"),
     ),
-    Need("extra_seed", "extra_trees=true", lambda s: s.on("extra_trees")),
-    Need("linear_tree", "use_quantized_grad=false", lambda s: not (s.on("linear_tree") and s.on("use_quantized_grad"))),
-    Need("linear_lambda", "linear_tree=true", lambda s: s.on("linear_tree")),
-    Need(
+    Requirement("extra_seed", "extra_trees=true", lambda s: s.on("extra_trees")),
+    Requirement(
+        "linear_tree", "use_quantized_grad=false", lambda s: not (s.on("linear_tree") and s.on("use_quantized_grad"))
+    ),
+    Requirement("linear_lambda", "linear_tree=true", lambda s: s.on("linear_tree")),
+    Requirement(
         "max_depth",
         "trees that could grow deeper than that: raise ranker.leaves",
         lambda s: s.number("max_depth", 0) < s.number("num_leaves", 31) - 1,
     ),
-    Need("monotone_constraints_method monotone_penalty", "monotone_constraints", _monotone),
-    Need(
+    Requirement("monotone_constraints_method monotone_penalty", "monotone_constraints", _monotone),
+    Requirement(
         "monotone_constraints_method",
         "feature_fraction_bynode=1",
         lambda s: s.word("monotone_constraints_method") == "basic" or not s.samples("feature_fraction_bynode"),
     ),
-    Need(
+    Requirement(
         "monotone_constraints path_smooth",
         "linear_tree=false and quant_train_renew_leaf=false, as these fit the leaves anew",
         lambda s: not (s.on("linear_tree") or (s.on("use_quantized_grad") and s.on("quant_train_renew_leaf"))),
     ),
-    Need("cegb_tradeoff", "a cegb_penalty", lambda s: any(name.startswith("cegb_penalty") for name in s.params)),
-    Need(
+    Requirement("cegb_tradeoff", "a cegb_penalty", lambda s: any(name.startswith("cegb_penalty") for name in s.params)),
+    Requirement(
         "num_grad_quant_bins quant_train_renew_leaf stochastic_rounding",
         "use_quantized_grad=true",
         lambda s: s.on("use_quantized_grad"),
     ),
-    Need("max_bin", "max_bin_by_feature removed, which overrules it", lambda s: "max_bin_by_feature" not in s.params),
-    Need(
+    Requirement(
+        "max_bin", "max_bin_by_feature removed, which overrules it", lambda s: "max_bin_by_feature" not in s.params
+    ),
+    Requirement(
         "bin_construct_sample_cnt data_random_seed",
         "more rows than the bins are built from: lower bin_construct_sample_cnt",
         lambda s: s.features.rows > min(s.number("bin_construct_sample_cnt", 200_000), 200_000),
     ),
-    Need("zero_as_missing", "use_missing=true", lambda s: s.on("use_missing") or "use_missing" not in s.params),
-    Need(
+    Requirement("zero_as_missing", "use_missing=true", lambda s: s.on("use_missing") or "use_missing" not in s.params),
+    Requirement(
         "cat_l2 cat_smooth max_cat_threshold max_cat_to_onehot min_data_per_group",
         "a categorical feature: set data.categorical",
         lambda s: s.features.categorical,
     ),
-    Need("gpu_platform_id gpu_device_id gpu_use_dp num_gpu", "a device_type", lambda s: "device_type" in s.params),
+    Requirement(
+        "gpu_platform_id gpu_device_id gpu_use_dp num_gpu", "a device_type", lambda s: "device_type" in s.params
+    ),
 )
 VOCABULARY = Vocabulary("LightGBM", _ACCEPTED, _REFUSED, _NEEDS)

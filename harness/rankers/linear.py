@@ -14,12 +14,11 @@ from harness.arrays import Array
 from harness.config import RankerConfig
 from harness.errors import UnsupportedError
 from harness.objectives.objective import Objective
-from harness.rankers.features import Features
 from harness.rankers.formula import Formula, Standardised
-from harness.rankers.passed import Vocabulary
-from harness.rankers.protocol import Inputs, Names, Problem
+from harness.rankers.parameters import Features, Vocabulary, builtin_loss
+from harness.rankers.problem import Problem, remembered
+from harness.rankers.protocol import Inputs, Names
 from harness.rankers.recipes import Plan, overruled
-from harness.rankers.shared import builtin_loss, remembered
 
 SUFFIX = ".json"
 BYTES_A_VALUE = 8  # it copies the features, and then standardises them

@@ -17,10 +17,9 @@ from harness.io.cells import as_name
 from harness.io.column_names import find
 from harness.io.spool import blocks_of
 from harness.io.text import head
-from harness.rankers.model_files import cannot_score, open_model
+from harness.rankers.model_files import TreeDump, cannot_score, open_model
 from harness.rankers.protocol import Inputs, Predictor
 from harness.rankers.scorer import Signature
-from harness.rankers.tree_dump import TreeDump
 
 _SAMPLED_ROWS, _NUDGES = 60_000, 3
 _AS_NUMBERS = {"False": "0", "True": "1"}  # as the data holds them

@@ -1,59 +1,19 @@
 """What the sweep asks of a ranker."""
 
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from harness.arrays import Array
 from harness.config import RankerConfig
-from harness.objectives.bound import Bound
 from harness.objectives.objective import Objective
-from harness.rankers.features import Features
 from harness.rankers.formula import Formula
+from harness.rankers.parameters import Features
+from harness.rankers.problem import Problem
 from harness.rankers.recipes import Plan
 
-LARGE_VALUES, _BATCH_VALUES = 30_000_000, 4_000_000
 
-
-@dataclass(frozen=True)
-class FeatureRows:
-    """Rows of features. Equal keys mean equal rows, so that they are binned only once."""
-
-    key: str
-    take: Callable[[slice | Array], Array]  # some of the rows
-    names: tuple[str, ...]
-    categorical: tuple[int, ...]
-    rows: int
-
-    @property
-    def is_large(self) -> bool:
-        """Then it is read a batch at a time, and never copied whole."""
-        return self.rows * len(self.names) > LARGE_VALUES
-
-    @property
-    def batch_rows(self) -> int:
-        return _BATCH_VALUES // len(self.names) + 1
-
-    def whole(self) -> Array:
-        return self.take(slice(None))
-
-    def batches(self) -> Iterator[Array]:
-        return (self.take(slice(start, start + self.batch_rows)) for start in range(0, self.rows, self.batch_rows))
-
-
-@dataclass(frozen=True)
-class Problem:
-    train: FeatureRows
-    valid: FeatureRows | None
-    bound: Bound  # to exactly the rows of `train`
-    builtin: bool  # the booster computes the loss itself
-    start: float  # added to every score that the loss sees
-    params: dict[str, Any]
-    threads: int
-
-
-class Levels(NamedTuple):
+class Categories(NamedTuple):
     """The categories of a column, and the places that this column may have in the model."""
 
     names: list[str]
@@ -66,7 +26,7 @@ class Inputs(NamedTuple):
     names: list[str] | None
     width: int
     used: Collection[int]  # by some split
-    categories: Sequence[Levels] = ()  # in the order of their columns
+    categories: Sequence[Categories] = ()  # in the order of their columns
     may_be_sparse: bool = False  # production may leave a 0 out, which to this model is then missing
     seen_missing: Collection[int] = ()  # the features that it shows were sometimes missing in training
 

@@ -1,6 +1,7 @@
-"""A trained model with all that it needs to score new rows. Loading one runs no pickled code."""
+"""A trained model with all that it needs to score new rows, and what that costs. Loading one runs no pickled code."""
 
 import json
+import time
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -8,17 +9,40 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from scipy.special import expit
+from threadpoolctl import threadpool_limits
 
-from harness.arrays import Array
+from harness.arrays import Array, totals
 from harness.errors import DataError, some
 from harness.files import bytes_digest, read_versioned
 from harness.io.cells import as_name
 from harness.io.column_names import find
 from harness.rankers import ranker_named
-from harness.rankers.gaps import FEW_ROWS
-from harness.rankers.protocol import Model
+from harness.rankers.protocol import Model, Predictor
+
+_CHANCE = 1e-6
+_RAREST = 0.05  # a value may be missing in a request although it never was in training
 
 FORMAT = 1
+
+_DOCUMENTS, _TRIES = 1000, 3
+
+
+def _longest_run(share: float) -> int:
+    return int(np.log(_CHANCE) / np.log(min(share, 1 - _CHANCE))) if share else 0
+
+
+FEW_ROWS = _longest_run(_RAREST)
+
+
+def plausible_gap(missing: Array, offsets: Array) -> int:
+    """How many rows may all lack a feature before that is a fault in the input, by where training lacked it.
+
+    Some are missing row by row, and some for a whole query at once.
+    """
+    sizes = np.diff(offsets)
+    empty = totals(missing.astype(float), offsets) == sizes
+    by_query = max(_longest_run(empty.mean()), 1) * sizes[empty].max(initial=0)
+    return max(FEW_ROWS, _longest_run(missing.mean()), int(by_query))
 
 
 @dataclass(frozen=True)
@@ -104,3 +128,15 @@ def _match(features: list[str], columns: list[str]) -> dict[str, str]:
 
 def _native_name(signature: Signature) -> str:
     return signature.ranker + ranker_named(signature.ranker).SUFFIX
+
+
+def serving_cost(model: Predictor, features: Array) -> dict[str, float]:
+    """Its trees, the size of its file, and the time to score a thousand rows like these on one thread."""
+    rows, times = np.resize(features[:_DOCUMENTS], (_DOCUMENTS, features.shape[1])), []
+    alone = model.on_one_thread()
+    with threadpool_limits(1):
+        for _ in range(_TRIES):
+            started = time.perf_counter()
+            alone.predict(rows)
+            times.append(time.perf_counter() - started)
+    return {"trees": model.trees, "bytes": len(model.dump()), "milliseconds": 1000 * min(times)}

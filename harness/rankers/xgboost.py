@@ -15,12 +15,11 @@ from harness.errors import ConfigError, UnsupportedError
 from harness.objectives.builtin import Builtin
 from harness.objectives.objective import Objective
 from harness.rankers import xgboost_file
-from harness.rankers.features import Features
 from harness.rankers.formula import Formula
-from harness.rankers.passed import Setup
-from harness.rankers.protocol import FeatureRows, Inputs, Names, Problem
+from harness.rankers.parameters import Features, Setup, builtin_loss, samples
+from harness.rankers.problem import FeatureRows, Problem, remembered, row_weights
+from harness.rankers.protocol import Inputs, Names
 from harness.rankers.recipes import Plan, plan_trees
-from harness.rankers.shared import builtin_loss, remembered, row_weights, samples
 from harness.rankers.xgboost_params import ALL_PAIRS, VOCABULARY
 
 SUFFIX = ".json"

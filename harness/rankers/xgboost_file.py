@@ -13,8 +13,8 @@ from scipy.special import expit
 from harness.errors import DataError
 from harness.io.cells import as_name
 from harness.rankers.formula import Formula, Node, Split, just_below
-from harness.rankers.protocol import Inputs, Levels, Names
-from harness.rankers.trial import survives
+from harness.rankers.model_files import survives
+from harness.rankers.protocol import Categories, Inputs, Names
 
 _TRIAL = """import json, xgboost
 json.loads(xgboost.Booster(model_file=bytearray(sys.stdin.buffer.read())).save_raw("json"))"""
@@ -56,7 +56,7 @@ def inputs(booster: xgboost.Booster) -> Inputs:
         raise ValueError("damaged")
     stored = booster.get_categories(export_to_arrow=True).to_arrow() if "c" in (booster.feature_types or ()) else ()
     categories = [
-        Levels(list(as_name(own.to_pandas())), [at]) for at, (_, own) in enumerate(stored or ()) if own is not None
+        Categories(list(as_name(own.to_pandas())), [at]) for at, (_, own) in enumerate(stored or ()) if own is not None
     ]
     # With nothing missing in training, every split gets the same way for a missing value: right, or by `exact` left.
     went_left = {feature for feature, missing_left in splits if missing_left}

@@ -2,7 +2,7 @@
 
 from math import log2
 
-from harness.rankers.passed import Need, Vocabulary
+from harness.rankers.parameters import Requirement, Vocabulary
 
 ALL_PAIRS = 1_000_000  # a truncation that no list reaches
 
@@ -34,51 +34,51 @@ _REFUSED = {
     ),
 }
 _NEEDS = (
-    Need(
+    Requirement(
         "lambdarank_pair_method lambdarank_num_pair_per_sample lambdarank_normalization lambdarank_score_normalization",
         "objective=builtin with a ranking loss. Our losses take pairs and objective.damping",
         lambda s: s.word("objective").startswith("rank:"),
     ),
-    Need(
+    Requirement(
         "lambdarank_pair_method",
         "a number of pairs to draw: set pairs=per_doc",
         lambda s: (
             s.word("lambdarank_pair_method") != "mean" or s.number("lambdarank_num_pair_per_sample", 1) < ALL_PAIRS
         ),
     ),
-    Need(
+    Requirement(
         "ndcg_exp_gain",
         "objective=builtin with objective.loss=lambdamart. Our losses take gain",
         lambda s: s.word("objective") == "rank:ndcg",
     ),
-    Need(
+    Requirement(
         "base_score",
         "objective=builtin with objective.loss=regression",
         lambda s: s.word("objective") == "reg:squarederror",
     ),
-    Need(
+    Requirement(
         "tree_method",
         "to be hist or approx, as the recipes grow binned trees",
         lambda s: s.word("tree_method") != "exact",
     ),
-    Need("sampling_method", "a subsample below 1", lambda s: s.samples("subsample")),
-    Need(
+    Requirement("sampling_method", "a subsample below 1", lambda s: s.samples("subsample")),
+    Requirement(
         "num_parallel_tree",
         "a subsample or a colsample_bytree below 1, or its trees are all alike",
         lambda s: s.samples("subsample", "colsample_bytree", "colsample_bylevel", "colsample_bynode"),
     ),
-    Need(
+    Requirement(
         "max_depth",
         "trees that could grow deeper than that: raise ranker.leaves",
         lambda s: not 0 < s.number("max_leaves", 0) <= s.number("max_depth", 0) + 1,
     ),
-    Need(
+    Requirement(
         "max_leaves",
         "trees that could have more leaves than that: raise max_depth, or set ranker.leaves instead",
         lambda s: not 0 < s.number("max_depth", 6) <= log2(s.number("max_leaves", 0) or 1),
     ),
-    Need("grow_policy", "a limit on the leaves: set ranker.leaves", lambda s: s.number("max_leaves", 0)),
-    Need(
+    Requirement("grow_policy", "a limit on the leaves: set ranker.leaves", lambda s: s.number("max_leaves", 0)),
+    Requirement(
         "max_cat_to_onehot max_cat_threshold",
         "a categorical feature: set data.categorical",
         lambda s: s.features.categorical,

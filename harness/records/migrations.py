@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from harness.arrays import Array
 from harness.credentials import hide, public, public_command
 from harness.files import write_json, write_text
 
@@ -33,7 +32,7 @@ def summary(stored: dict[str, Any]) -> dict[str, Any]:
     return {"decision": {"action": "keep", "text": stored.get("headline", "")}} | stored
 
 
-def trace(arrays: dict[str, Array]) -> dict[str, Array]:
+def trace(arrays: dict[str, Any]) -> dict[str, Any]:
     """Early runs did not note on which ranks their gradient fell."""
     return {"gradient_by_rank": np.empty(0)} | arrays
 

@@ -10,12 +10,21 @@ from pydantic import Field
 from harness.config import Conventions, parse, plain
 from harness.files import json_bytes, read_versioned
 from harness.records import migrations
-from harness.records.base import Comparison, Interval, Number, Outcome, record
-from harness.records.examples import Example
-from harness.records.settings import Effect, Fidelity, Interaction, Recommendation
+from harness.records.comparisons import (
+    Comparison,
+    Effect,
+    Example,
+    Fidelity,
+    Interaction,
+    Interval,
+    Number,
+    Outcome,
+    Recommendation,
+    record,
+)
 
 FORMAT = 1
-SUMMARY = "summary.json"
+SUMMARY, MARKDOWN, HTML = "summary.json", "report.md", "report.html"  # in a report's folder
 
 Action = Literal["ship", "keep", "judge", "more_queries", "fix_data", "either"]
 Reason = Literal["noise", "few_queries", "unjudged", "position_bias", "model_labels", "leakage", "upside_down"]

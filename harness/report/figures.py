@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from harness.records.base import Comparison
+from harness.records.comparisons import Comparison
 from harness.records.summary import Summary, view_key
 from harness.report import leaderboard
 from harness.report.leaderboard import Row

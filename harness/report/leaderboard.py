@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from harness.records.base import Comparison
+from harness.records.comparisons import Comparison
 from harness.records.summary import RunSummary, Summary, View, view_key
 from harness.report.wording import figure_name, known
 

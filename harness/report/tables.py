@@ -9,8 +9,7 @@ from typing import Any
 import pandas as pd
 
 from harness.errors import ConfigError
-from harness.records.base import Comparison
-from harness.records.settings import Effect
+from harness.records.comparisons import Comparison, Effect
 from harness.records.summary import AgainstBaseline, Segment, Summary
 from harness.report import leaderboard
 

@@ -7,8 +7,7 @@ from typing import get_args
 
 from harness.config import Conventions
 from harness.errors import count, quoted, some
-from harness.records.base import Comparison
-from harness.records.settings import Effect, Interaction, Need, Recommendation
+from harness.records.comparisons import Comparison, Effect, Interaction, Need, Recommendation
 from harness.records.summary import Summary, View
 
 MEANINGS = {

@@ -8,8 +8,7 @@ from typing import NamedTuple, get_args
 import numpy as np
 
 from harness.estimation.differences import Difference
-from harness.records.base import Outcome
-from harness.records.settings import Effect, Interaction, Need, Recommendation
+from harness.records.comparisons import Effect, Interaction, Need, Outcome, Recommendation
 from harness.records.study import spell
 from harness.review.contest import Contest
 from harness.review.evaluator import Evaluator, Pair

@@ -8,7 +8,7 @@ import numpy as np
 from harness.arrays import Array
 from harness.estimation.differences import Difference
 from harness.estimation.lineup import RankedRun
-from harness.records.base import Outcome
+from harness.records.comparisons import Outcome
 from harness.records.summary import Reason
 from harness.review.evaluator import Evaluator
 

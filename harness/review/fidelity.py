@@ -14,13 +14,11 @@ from harness.config import Config, PairsConfig, UnjudgedConfig, parse
 from harness.data.hashing import hash_text
 from harness.errors import ConfigError, UnsupportedError
 from harness.estimation.lineup import RankedRun
-from harness.objectives.bound import Bound
 from harness.objectives.builtin import Builtin
-from harness.objectives.census import share_below
+from harness.objectives.diagnostics import best_scaling, share_below
 from harness.objectives.loss import Loss
-from harness.objectives.objective import Objective
-from harness.objectives.scaling import best_scaling
-from harness.records.settings import Fidelity
+from harness.objectives.objective import Bound, Objective
+from harness.records.comparisons import Fidelity
 from harness.records.study import spell
 from harness.review.contest import Contest
 from harness.review.evaluator import Evaluator

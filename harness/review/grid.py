@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from harness.records.settings import Effect, Interaction
+from harness.records.comparisons import Effect, Interaction
 from harness.records.study import AskedCell
 from harness.review.evaluator import Evaluator, Pair
 

@@ -6,7 +6,7 @@ import pandas as pd
 from harness.arrays import Array
 from harness.metrics.collection import Collection
 from harness.metrics.ranking import Ranking
-from harness.records.examples import Example, Result
+from harness.records.comparisons import Example, Result
 from harness.records.summary import Segment
 from harness.review.contest import Contest
 

@@ -12,9 +12,9 @@ from harness.estimation.lineup import RankedRun
 from harness.metrics.definitions import calibration_error
 from harness.metrics.metric import Metric
 from harness.metrics.paired import wins_ties_losses
-from harness.objectives.census import share_below
+from harness.objectives.diagnostics import share_below
 from harness.objectives.pointwise import Logistic
-from harness.records.base import Comparison, Number
+from harness.records.comparisons import Comparison, Number
 from harness.records.run import RunName, RunRecord
 from harness.records.summary import AgainstBaseline, Cost, RunSummary, View, view_key
 from harness.review.contest import MIN_UNITS_FOR_EQUIVALENCE, Contest

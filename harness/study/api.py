@@ -20,9 +20,8 @@ from harness.io.tables import from_nested, is_nested
 from harness.records.study import History
 from harness.records.summary import Flag, Summary, Verdict
 from harness.report import tables
-from harness.report.explanation import Explanation
+from harness.report.pages import Explanation, html, markdown
 from harness.report.wording import figure_name
-from harness.report.writing import html, markdown
 from harness.review.decision import failing
 from harness.serving.export import Export
 from harness.study.publication import Publisher

@@ -15,7 +15,7 @@ from harness.errors import ConfigError, some, suggest
 from harness.metrics.collection import Collection
 from harness.metrics.grades import discounts
 from harness.rankers.scorer import Scorer
-from harness.records.examples import Contribution, Example, Result
+from harness.records.comparisons import Contribution, Example, Result
 from harness.records.run import Run, RunRecord
 from harness.records.summary import Summary
 from harness.review.queries import side_by_side

@@ -16,11 +16,11 @@ from harness.rankers import ranker_named
 from harness.records import migrations
 from harness.records.run import StoredRun
 from harness.records.summary import SUMMARY, Summary
-from harness.report.writing import render_report
+from harness.report.pages import render_report
 from harness.study.datasets import snapshot
 from harness.study.inputs import data_inputs, note_inputs
 from harness.study.workspace import StudyFolder
-from harness.tracking import calls
+from harness.tracking import Parcel, log_to_mlflow, open_mlflow
 from harness.tracking.location import to_store
 from harness.training.processes import Helper
 from harness.training.runner import train_final
@@ -52,7 +52,7 @@ def publish(study: StudyFolder, summary: Summary, tracking: TrackingConfig, publ
     publisher.show(summary)
     if helper:
         with suppress(ConfigError):
-            helper.start(calls.open_store, study.workspace.tracking(tracking))
+            helper.start(open_mlflow, study.workspace.tracking(tracking))
     if summary.tables.to_judge is not None:
         study.keep_list(summary.tables.to_judge)
     _store_report(study, files := render_report(summary), warn)
@@ -66,9 +66,9 @@ def publish(study: StudyFolder, summary: Summary, tracking: TrackingConfig, publ
         warn(f"The winner's model was not made: {_reason(error)}\nTry again with: {again}")
     try:
         retired = [record.id for record in study.retired()]
-        parcel = calls.Parcel(study.record.id, retired, files, study.workspace.root, _model_loader(summary))
+        parcel = Parcel(study.record.id, retired, files, study.workspace.root, _model_loader(summary))
         arguments = summary, parcel, study.workspace.tracking(tracking)
-        summary, notices = helper.call(calls.log, *arguments) if helper else calls.log(*arguments)
+        summary, notices = helper.call(log_to_mlflow, *arguments) if helper else log_to_mlflow(*arguments)
         for notice in notices:
             warn(notice)
     except Exception as error:  # a dead server, a locked store, a full disk: the records are safe regardless

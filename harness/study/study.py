@@ -16,7 +16,7 @@ from harness.errors import ConfigError, suggest
 from harness.estimation.rounds import add_model_labels, add_round
 from harness.objectives.loss import Loss
 from harness.rankers.scorer import Scorer
-from harness.records.examples import Example
+from harness.records.comparisons import Example
 from harness.records.run import RunName, RunRecord
 from harness.records.summary import Summary
 from harness.review.evaluator import Evaluator

@@ -12,7 +12,7 @@ from harness.data.loading import load
 from harness.objectives.objective import Objective
 from harness.records.run import Run, RunRecord
 from harness.review.summary import review
-from harness.tracking import calls
+from harness.tracking import open_mlflow
 
 
 class WarmUp(threading.Thread):
@@ -25,7 +25,7 @@ class WarmUp(threading.Thread):
 
     def run(self) -> None:
         with suppress(Exception):
-            calls.open_store(self._tracking())
+            open_mlflow(self._tracking())
 
 
 def finish_warm_up() -> None:

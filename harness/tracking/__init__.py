@@ -1,9 +1,18 @@
-"""The only importer of MLflow."""
+"""The only importer of MLflow. The calls here load it only when made, so they can be handed to a process that has."""
+
+from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from collections.abc import Iterator, Mapping, Sequence
+    from pathlib import Path
+
+    from harness.config import TrackingConfig
+    from harness.records.summary import Summary
 
 _DEFAULTS = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
@@ -37,3 +46,25 @@ def switched(name: str, value: str) -> Iterator[None]:
             del os.environ[name]
         else:
             os.environ[name] = before
+
+
+class Parcel(NamedTuple):
+    """What is logged with a summary."""
+
+    study: str  # its id
+    retired: Sequence[str]  # the ids of those that held its name before
+    files: Mapping[str, bytes | None]  # the report's
+    root: Path  # where the summary's paths start
+    model_loader: str  # the source of `load_alone` of the winner's ranker, if a model ships
+
+
+def open_mlflow(config: TrackingConfig) -> None:
+    from harness.tracking.client import connect
+
+    connect(config)
+
+
+def log_to_mlflow(summary: Summary, parcel: Parcel, config: TrackingConfig) -> tuple[Summary, list[str]]:
+    from harness.tracking.runs import log_review
+
+    return log_review(summary, parcel, config)

@@ -8,9 +8,7 @@ from mlflow.entities import Run
 from harness.config import TrackingConfig
 from harness.records.summary import Summary
 from harness.report.wording import figure_name
-from harness.tracking.description import DECIDING
-from harness.tracking.entries import LEAD, key_for
-from harness.tracking.links import run_table
+from harness.tracking.entries import DECIDING, LEAD, key_for, run_table
 from harness.tracking.location import for_mlflow
 
 _VIEW, _LATEST = "mlflow.sharedViewState.", "harness.view"

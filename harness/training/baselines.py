@@ -16,8 +16,8 @@ from harness.data.splits import split_queries
 from harness.files import digest
 from harness.io.column_names import find
 from harness.io.paths import is_model_file
-from harness.rankers.cost import serving_cost
 from harness.rankers.model_files import open_model
+from harness.rankers.scorer import serving_cost
 from harness.records.run import Run, RunRecord
 from harness.training.identity import study_key
 from harness.training.parts import CondensedMetric, Part

@@ -16,11 +16,11 @@ from harness.files import digest
 from harness.io.column_names import require
 from harness.metrics.grades import gains
 from harness.objectives.builtin import Builtin
+from harness.objectives.lists import resolve_unjudged
 from harness.objectives.loss import Loss
 from harness.objectives.objective import Objective
-from harness.objectives.unjudged import resolve_unjudged
 from harness.rankers import ranker_named
-from harness.rankers.features import Features
+from harness.rankers.parameters import Features
 from harness.rankers.recipes import Plan
 from harness.training.identity import study_key
 from harness.training.own_code import import_own

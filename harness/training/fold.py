@@ -12,13 +12,13 @@ from harness.data.splits import Fold
 from harness.errors import DataError
 from harness.machine import release_memory
 from harness.metrics.metric import average
-from harness.objectives.bound import Bound
 from harness.objectives.builtin import Builtin
-from harness.objectives.census import Census, take_census
-from harness.objectives.objective import Objective
-from harness.objectives.unjudged import IMPUTING
+from harness.objectives.diagnostics import Census, take_census
+from harness.objectives.lists import IMPUTING
+from harness.objectives.objective import Bound, Objective
 from harness.rankers import ranker_named
-from harness.rankers.protocol import Model, Problem, Training
+from harness.rankers.problem import Problem
+from harness.rankers.protocol import Model, Training
 from harness.rankers.recipes import Plan
 from harness.rankers.scorer import Scorer, Signature
 from harness.training.cell import Cell

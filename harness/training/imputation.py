@@ -9,7 +9,7 @@ from harness.config import UnjudgedConfig
 from harness.data.dataset import MODEL
 from harness.estimation.judges import Judge, doubt_left
 from harness.files import bytes_digest
-from harness.rankers.shared import remembered
+from harness.rankers.problem import remembered
 from harness.training.parts import Part
 
 _MAX_ROWS = 100_000

@@ -15,10 +15,9 @@ from harness.io.spool import blocks_of
 from harness.metrics.grades import Grades
 from harness.metrics.metric import Metric, measure, tie_priority
 from harness.metrics.ranking import rank
-from harness.objectives.bound import Bound
-from harness.objectives.objective import Objective
-from harness.rankers.gaps import plausible_gap
-from harness.rankers.protocol import FeatureRows
+from harness.objectives.objective import Bound, Objective
+from harness.rankers.problem import FeatureRows
+from harness.rankers.scorer import plausible_gap
 
 
 @dataclass(frozen=True, eq=False)

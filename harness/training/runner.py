@@ -15,10 +15,9 @@ from harness.data.dataset import Dataset
 from harness.data.splits import split_queries
 from harness.errors import ConfigError, HarnessError
 from harness.metrics.metric import average
-from harness.objectives.census import Census
-from harness.rankers.cost import serving_cost
-from harness.rankers.scorer import Scorer
-from harness.rankers.shared import seconds_building
+from harness.objectives.diagnostics import Census
+from harness.rankers.problem import seconds_building
+from harness.rankers.scorer import Scorer, serving_cost
 from harness.records.run import Run, RunRecord, Trace
 from harness.training.cell import Cell, resolve
 from harness.training.debiasing import with_click_labels

@@ -12,7 +12,7 @@ from harness.config import TrackingConfig
 from harness.data.runs import read_runs
 from harness.metrics.collection import Collection
 from harness.metrics.metric import Metric, measure
-from harness.tracking.store import EMPTY_STORE, connect
+from harness.tracking.client import EMPTY_STORE, connect
 
 pytestmark = pytest.mark.usefixtures("here", "shared_store")
 TREC_NAMES = {

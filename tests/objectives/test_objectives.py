@@ -12,7 +12,7 @@ from scipy.stats import norm
 from support import ROOT
 
 import harness
-from harness.objectives.census import take_census
+from harness.objectives.diagnostics import take_census
 from harness.objectives.loss import LOSSES
 from harness.objectives.pair_loss import PairLoss
 from harness.objectives.samplers import SAMPLERS

@@ -8,7 +8,7 @@ import pytest
 from support import command, configure, table, train
 
 import harness
-from harness.rankers.protocol import FeatureRows
+from harness.rankers.problem import FeatureRows
 from harness.training.cell import resolve
 from harness.training.executors import Job, LocalProcesses
 from harness.training.runner import new_record
@@ -20,9 +20,9 @@ def test_batches_train_the_model_that_the_whole_matrix_does(ranker, monkeypatch)
     data = harness.load(frame.assign(c=frame["c"].where(frame["a"] < 1), kind=list("xyz") * 320), categorical=["kind"])
     keys = {"ranker": {"name": ranker, "rounds": 8, "recipe": "stock"}, "split": {"folds": 1}}
     whole = train(data, **keys).scores
-    monkeypatch.setattr("harness.rankers.shared._local.cache", {})
-    monkeypatch.setattr("harness.rankers.protocol.LARGE_VALUES", 0)
-    monkeypatch.setattr("harness.rankers.protocol._BATCH_VALUES", 300)
+    monkeypatch.setattr("harness.rankers.problem._local.cache", {})
+    monkeypatch.setattr("harness.rankers.problem.LARGE_VALUES", 0)
+    monkeypatch.setattr("harness.rankers.problem._BATCH_VALUES", 300)
     monkeypatch.delattr(FeatureRows, "whole")
     np.testing.assert_allclose(train(data, **keys).scores, whole, atol=1e-6)
 

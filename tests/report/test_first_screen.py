@@ -10,7 +10,7 @@ from support import command, configure, scored, table, with_incumbent
 import harness
 from harness.records.study import AskedCell, History
 from harness.report import figures, leaderboard, tables
-from harness.report.writing import markdown
+from harness.report.pages import markdown
 from harness.review.decision import GATES, failing
 from harness.review.summary import review
 

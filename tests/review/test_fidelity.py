@@ -9,8 +9,7 @@ from scipy.optimize import minimize
 from support import table, train
 
 import harness
-from harness.objectives.census import gradient_by_rank, share_below
-from harness.objectives.scaling import best_scaling
+from harness.objectives.diagnostics import best_scaling, gradient_by_rank, share_below
 from harness.report.wording import best_guide
 
 FRAME = table(120, 20)

@@ -11,7 +11,7 @@ from support import collection, contest_of, feature, table
 
 import harness
 from harness.records.study import AskedCell, History
-from harness.report.writing import markdown
+from harness.report.pages import markdown
 from harness.review.summary import list_to_judge
 
 RANDOM = {"params": {"feature_fraction": 0.5}}

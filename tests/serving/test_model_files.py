@@ -14,7 +14,7 @@ from serving.awkward import on_matches
 from support import as_letor, finish, start, table
 
 import harness
-from harness.rankers import trial
+from harness.rankers import model_files
 from harness.rankers.scorer import Scorer
 from harness.serving.export import export_model
 
@@ -201,9 +201,9 @@ def test_a_damaged_file_gets_one_message(damage):
 
 @pytest.mark.parametrize("script", ["while True: pass", "held = b'x' * (1 << 28)\nimport time; time.sleep(60)"])
 def test_a_trial_that_takes_too_much_is_ended(script, monkeypatch):
-    monkeypatch.setattr(trial, "_SECONDS", 1)
-    monkeypatch.setattr(trial, "_BYTES", 1 << 27)
-    assert trial.survives("pass", b"") and not trial.survives(script, b"")
+    monkeypatch.setattr(model_files, "_SECONDS", 1)
+    monkeypatch.setattr(model_files, "_BYTES", 1 << 27)
+    assert model_files.survives("pass", b"") and not model_files.survives(script, b"")
 
 
 @pytest.mark.parametrize("has_digest", [True, False])

@@ -14,7 +14,7 @@ SWEEP = ("hydra/launcher=basic", "name=s", "data.path=data.csv", "split.folds=1"
 @pytest.fixture(autouse=True)
 def data(here, monkeypatch):
     """A project without MLflow or figures, which take most of a review's time."""
-    monkeypatch.setattr("harness.tracking.logging.log_review", lambda summary, *_: (summary, []))
+    monkeypatch.setattr("harness.tracking.runs.log_review", lambda summary, *_: (summary, []))
     monkeypatch.setattr("harness.report.figures.names", lambda _: [])
     (frame := table()).to_csv("data.csv", index=False)
     return frame

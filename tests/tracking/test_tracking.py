@@ -11,9 +11,9 @@ from support import QUICK, command, runs_of, summary_of, table
 
 from harness.config import TrackingConfig
 from harness.study.workspace import StudyFolder, Workspace
+from harness.tracking.client import connect
+from harness.tracking.entries import Period, sweep_period
 from harness.tracking.location import ui_command
-from harness.tracking.store import connect
-from harness.tracking.timing import Span, sweep_span
 
 SWEEP = ("hydra/launcher=basic", "name=s", "data.path=data.csv", "split.folds=3", *QUICK, "objective=mse,ranknet")
 NOTE = "mlflow.note.content"
@@ -175,4 +175,4 @@ def test_durations_are_the_trainings_and_a_review_keeps_them(tracker):
 
 
 def test_a_sweep_lasts_while_any_run_trains():
-    assert sweep_span([Span(100, 5), Span(10, 4), Span(11, 1), Span(12, 4)]) == Span(10, 11)
+    assert sweep_period([Period(100, 5), Period(10, 4), Period(11, 1), Period(12, 4)]) == Period(10, 11)

@@ -12,7 +12,7 @@ from harness.estimation.relevance import RelevanceModel
 from harness.metrics.definitions import separation
 from harness.metrics.paired import standard_errors
 from harness.metrics.ranking import Ranking, rank
-from harness.records.base import Interval, Number, record
+from harness.records.comparisons import Interval, Number, record
 from harness.review.audits.finding import EVERY_ROW_JUDGED, ONLY_CLICKS, Finding, audit
 from harness.review.contest import Contest
 

@@ -3,7 +3,7 @@
 from harness.data.feature_leaks import FeatureLeak, describe_leaks
 from harness.data.split_leaks import SplitLeak, find_split_leaks
 from harness.errors import quoted, some
-from harness.records.base import record
+from harness.records.comparisons import record
 from harness.review.audits.finding import Finding, audit
 from harness.review.contest import Contest
 

@@ -6,7 +6,7 @@ from harness.arrays import places
 from harness.errors import count, quoted
 from harness.estimation.assisted import AssistedModel
 from harness.metrics.metric import Metric
-from harness.records.base import Interval, Number, record
+from harness.records.comparisons import Interval, Number, record
 from harness.review.audits.finding import EVERY_ROW_JUDGED, Finding, audit
 from harness.review.contest import Contest
 from harness.review.evaluator import Evaluator

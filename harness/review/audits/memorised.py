@@ -11,7 +11,7 @@ from harness.errors import quoted, some
 from harness.metrics.definitions import pair_accuracy
 from harness.metrics.metric import condense
 from harness.metrics.paired import interval
-from harness.records.base import Interval, Number, record
+from harness.records.comparisons import Interval, Number, record
 from harness.review.audits.finding import Finding, audit
 from harness.review.contest import Contest
 

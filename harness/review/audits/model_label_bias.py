@@ -10,7 +10,7 @@ from harness.estimation.judging import judgments_saved
 from harness.metrics.definitions import pair_accuracy
 from harness.metrics.metric import average
 from harness.metrics.ranking import rank
-from harness.records.base import Number, record
+from harness.records.comparisons import Number, record
 from harness.review.audits.finding import Finding, audit
 from harness.review.contest import Contest
 from harness.review.evaluator import Evaluator

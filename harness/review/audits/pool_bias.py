@@ -11,7 +11,7 @@ from harness.metrics.definitions import separation
 from harness.metrics.metric import Metric, measure
 from harness.metrics.paired import interval, paired_test
 from harness.metrics.ranking import Ranking, rank
-from harness.records.base import Interval, Number, record
+from harness.records.comparisons import Interval, Number, record
 from harness.review.audits.finding import EVERY_ROW_JUDGED, ONLY_CLICKS, Finding, audit
 from harness.review.contest import Contest
 from harness.review.evaluator import Evaluator

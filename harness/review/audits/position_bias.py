@@ -8,7 +8,7 @@ from harness.estimation.examination import Curve, Source
 from harness.metrics.definitions import pair_accuracy
 from harness.metrics.paired import interval
 from harness.metrics.ranking import rank
-from harness.records.base import Interval, Number, record
+from harness.records.comparisons import Interval, Number, record
 from harness.records.summary import Severity
 from harness.review.audits.finding import Finding, audit
 from harness.review.contest import Contest

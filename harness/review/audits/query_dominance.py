@@ -3,7 +3,7 @@
 import numpy as np
 
 from harness.arrays import Array
-from harness.records.base import Interval, record
+from harness.records.comparisons import Interval, record
 from harness.review.audits.finding import Finding, audit
 from harness.review.contest import Contest
 

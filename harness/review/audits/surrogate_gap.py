@@ -7,7 +7,7 @@ import pandas as pd
 
 from harness.arrays import Array
 from harness.errors import count
-from harness.records.base import Comparison, Interval, Number, record
+from harness.records.comparisons import Comparison, Interval, Number, record
 from harness.records.run import Trace
 from harness.review.audits.finding import NOTHING_TRAINED, Finding, audit
 from harness.review.contest import Contest

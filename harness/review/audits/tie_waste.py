@@ -5,7 +5,7 @@ import pandas as pd
 
 from harness.estimation.lineup import RankedRun
 from harness.metrics.collection import Collection
-from harness.records.base import Number, record
+from harness.records.comparisons import Number, record
 from harness.review.audits.finding import NOTHING_TRAINED, Finding, audit
 from harness.review.contest import Contest
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from harness.errors import quoted
-from harness.records.base import Interval, Number, record
+from harness.records.comparisons import Interval, Number, record
 from harness.review.audits.finding import Finding, audit
 from harness.review.contest import Contest
 

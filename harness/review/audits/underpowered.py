@@ -3,7 +3,7 @@
 import numpy as np
 
 from harness.errors import count
-from harness.records.base import Number, record
+from harness.records.comparisons import Number, record
 from harness.review.audits.finding import Finding, audit
 from harness.review.contest import MIN_UNITS_FOR_EQUIVALENCE, Contest
 

@@ -5,7 +5,7 @@ from itertools import permutations
 import numpy as np
 
 from harness.errors import quoted
-from harness.records.base import Comparison, record
+from harness.records.comparisons import Comparison, record
 from harness.records.summary import View
 from harness.review.audits.finding import EVERY_ROW_JUDGED, ONLY_CLICKS, Finding, audit
 from harness.review.contest import Contest

@@ -16,7 +16,7 @@ import numpy as np
 
 from harness.errors import UnsupportedError
 from harness.rankers.formula import Formula, Node, Split, Standardised, just_above, just_below, nodes
-from harness.rankers.tree_dump import read_trees
+from harness.rankers.model_files import read_trees
 from harness.serving.engines import Engine, Outgoing, Version, Written, without_offset
 
 MISSING = float(np.finfo(np.float32).max)  # a value that the trees treat as they do a missing one

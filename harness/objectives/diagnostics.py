@@ -1,14 +1,21 @@
-"""Where a training set's pairs and its gradient lie."""
+"""What a loss makes of given scores: where its pairs and its gradient lie, and the scale that suits it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from harness.arrays import Array, descending, owners, places
-from harness.objectives.bound import Bound
+from harness.arrays import Array, descending, owners, places, spread, totals
+from harness.objectives.objective import Bound
 
 _MAX_GRADES = 8
+
+_STEP = 2**0.5  # between the scales that are tried
+_STEPS = 12  # on either side of scores with a deviation of 1
+_NEWTON_STEPS = 20
 
 
 @dataclass(frozen=True)
@@ -80,3 +87,53 @@ def _gradient_shares(bound: Bound, scores: Array, grades: Array) -> dict[str, fl
 def _pairs(sizes: Array) -> int:
     counts = sizes.astype(np.int64)
     return int((counts * (counts - 1) // 2).sum())
+
+
+class Scaling(NamedTuple):
+    slope: float
+    offset: float
+
+    def __call__(self, scores: Array) -> Array:
+        return np.asarray(self.slope * scores + self.offset, np.float32)
+
+
+def best_scaling(bound: Bound, scores: Array) -> Scaling:
+    """The rising line through the scores that gives the lowest loss, as they may have been trained for another."""
+    if bound.definition.family == "pointwise":
+        deviation = float(scores.std()) or 1.0
+        slope, offset = _by_newton(bound, (scores - scores.mean()) / deviation)
+        return Scaling(slope / deviation, offset - slope * scores.mean() / deviation)
+    lists = bound.rows.lists  # any other loss ignores each query's level
+    own = scores[bound.rows.kept]
+    deviation = float(np.std(own - spread(totals(own, lists.offsets) / lists.sizes, lists.offsets))) or 1.0
+
+    def scaling(steps: float) -> Scaling:
+        return Scaling(_STEP**steps / deviation, -(_STEP**steps) / deviation * float(np.median(own)))
+
+    return scaling(_lowest(lambda steps: bound.loss(scaling(steps)(scores))))
+
+
+def _lowest(function: Callable[[int], float]) -> float:
+    """Walk downhill in whole steps, and then take the vertex of a parabola."""
+    value, at = cache(function), 0
+    direction = 1 if value(1) < value(0) else -1
+    while abs(at) < _STEPS and value(at + direction) < value(at):
+        at += direction
+    if abs(at) == _STEPS:
+        return at
+    below, above = value(at - 1) - value(at), value(at + 1) - value(at)
+    return at + (below - above) / (2 * (below + above) or 1)
+
+
+def _by_newton(bound: Bound, scores: Array) -> Scaling:
+    design = np.column_stack((scores, np.ones(len(scores))))
+    line = np.array([0.0, bound.definition.start(bound.rows.lists)])
+    for _ in range(_NEWTON_STEPS):
+        gradient, hessian = bound.gradients(Scaling(*line)(scores))
+        step = np.linalg.lstsq(design.T * hessian @ design, gradient @ design, rcond=None)[0]
+        if line[0] < step[0]:  # the scores are upside down, and a constant does better
+            break
+        line -= step
+        if np.abs(step).max() < 1e-3:
+            break
+    return Scaling(*line)

@@ -18,18 +18,29 @@ from harness.config import TrackingConfig
 from harness.files import digest
 from harness.records import migrations
 from harness.records.summary import SUMMARY, DataFacts, Summary
-from harness.tracking.calls import Parcel
-from harness.tracking.description import DECIDING
-from harness.tracking.entries import LEAD, Entry, key_for, run_entry, sweep_entry
-from harness.tracking.links import Links
-from harness.tracking.notes import note_tags
-from harness.tracking.offering import offer_model, withdraw_model
-from harness.tracking.store import connect, server_version, writing
-from harness.tracking.timing import Span, run_spans, sweep_span
+from harness.tracking import Parcel
+from harness.tracking.client import connect, server_version, writing
+from harness.tracking.entries import (
+    DECIDING,
+    LEAD,
+    Entry,
+    Links,
+    Period,
+    key_for,
+    run_entry,
+    run_periods,
+    sweep_entry,
+    sweep_period,
+)
+from harness.tracking.logged_models import offer_model, withdraw_model
 from harness.tracking.views import save_view
 
 _STUDY, _RUN, _LOGGED, _METRICS = "harness.study", "harness.run", "harness.logged", "harness.metrics"
 _STANDING = ("verdict", "flags", "winner", "model")
+
+# Our lines are known by their digests, as the UI would show a second copy of the text among the tags.
+_NOTE, _OUR_LINES = "mlflow.note.content", "harness.lines"
+_LONGEST_TAG = 8000  # MLflow cuts a tag there
 
 
 def log_review(summary: Summary, parcel: Parcel, config: TrackingConfig) -> tuple[Summary, list[str]]:
@@ -43,16 +54,16 @@ def _log(client: MlflowClient, experiment: str, summary: Summary, parcel: Parcel
     found, notices = list(_search(client, experiment, parcel.study)), []
     known = {run.data.tags.get(_RUN): run for run in found}
 
-    def find_or_create(key: str, name: str, span: Span, tags: dict[str, str]) -> Run:
+    def find_or_create(key: str, name: str, period: Period, tags: dict[str, str]) -> Run:
         own = {_STUDY: parcel.study, _RUN: key, **tags}
-        return known.get(key) or client.create_run(experiment, round(span.start * 1000), own, name)
+        return known.get(key) or client.create_run(experiment, round(period.start * 1000), own, name)
 
-    spans = run_spans(summary, parcel.root)
-    whole = sweep_span(spans.values())
+    periods = run_periods(summary, parcel.root)
+    whole = sweep_period(periods.values())
     parent, ids = find_or_create("parent", summary.name, whole, {}), {}
     links = Links(experiment, parent.info.run_id)
     for run in summary.runs:
-        child = find_or_create(run.id, run.name, spans[run.id], {"mlflow.parentRunId": links.parent})
+        child = find_or_create(run.id, run.name, periods[run.id], {"mlflow.parentRunId": links.parent})
         ids[run.id], model_id = child.info.run_id, None
         if run is summary.winner and (shipped := summary.model):
             if model := offer_model(client, child, run, parcel.root / shipped.path, parcel.model_loader):
@@ -73,7 +84,7 @@ def _log(client: MlflowClient, experiment: str, summary: Summary, parcel: Parcel
             _retire(client, former)
     summary = replace(summary.with_run_fields("mlflow_run_id", ids), mlflow_run_id=parent.info.run_id)
     entry = sweep_entry(summary, links)
-    _set_tags(client, parent, note_tags(client, parent, entry.description))  # it may read the summary uploaded before
+    _set_tags(client, parent, _note_tags(client, parent, entry.description))  # it may read the summary uploaded before
     _upload(client, parent, {**parcel.files, SUMMARY: summary.to_json()})
     _update(client, client.get_run(links.parent), entry, summary.data, _duration(parent, entry, whole))
     save_view(client, parent, summary, _within(parcel.study))
@@ -114,7 +125,7 @@ def _supersede(client: MlflowClient, run: Run) -> None:
     if run.data.tags.get("role") == "superseded":
         return
     step, now = _last_logged(run)[0] + 1, int(time.time() * 1000)
-    tags = {"role": "superseded", _LOGGED: f"{step}:superseded"} | note_tags(
+    tags = {"role": "superseded", _LOGGED: f"{step}:superseded"} | _note_tags(
         client, run, "This run has left the sweep."
     )
     withdraw_model(client, run)
@@ -129,7 +140,7 @@ def _retire(client: MlflowClient, run: Run) -> None:
     """Another study has taken the name. The run's figures still hold under its own parent."""
     _set_tags(client, run, migrations.empty_tags(run.data.tags))
     if run.data.tags.get("role") == "winner":
-        _set_tags(client, run, {"role": "superseded"} | note_tags(client, run, "A later study has replaced this one."))
+        _set_tags(client, run, {"role": "superseded"} | _note_tags(client, run, "A later study has replaced this one."))
         withdraw_model(client, run)
 
 
@@ -141,11 +152,11 @@ def _set_tags(client: MlflowClient, run: Run, tags: Mapping[str, str]) -> None:
         client.delete_tag(run.info.run_id, key)
 
 
-def _duration(parent: Run, entry: Entry, span: Span) -> float:
+def _duration(parent: Run, entry: Entry, period: Period) -> float:
     """It stands until more is trained, as a copy of the project may lose the files' times."""
     if parent.info.end_time and math.isclose(parent.data.metrics.get("seconds", -1), entry.metrics["seconds"] or 0):
         return float(parent.info.end_time - parent.info.start_time) / 1000
-    return span.seconds
+    return period.seconds
 
 
 def _last_logged(run: Run) -> tuple[int, str]:
@@ -162,7 +173,7 @@ def _update(
     tags = entry.tags | {_METRICS: ",".join(values), migrations.HEADLINE_TAG: ""}
     tags = {key: value[:5000] for key, value in tags.items()}
     mark, run_id, (step, logged) = digest(values, tags, model_id), run.info.run_id, _last_logged(run)
-    notes = note_tags(client, run, entry.description)
+    notes = _note_tags(client, run, entry.description)
     if logged == mark and run.data.tags.get("role") == tags.get("role"):
         _set_tags(client, run, notes)
         return
@@ -187,3 +198,35 @@ def _update(
         client.log_inputs(run_id, [DatasetInput(dataset, [InputTag("mlflow.data.context", "evaluation")])])
     client.set_terminated(run_id, "FAILED" if entry.failed else "FINISHED", run.info.start_time + round(seconds * 1000))
     client.set_tag(run_id, _LOGGED, f"{step + 1}:{mark}")
+
+
+def _note_tags(client: MlflowClient, run: Run, description: str) -> dict[str, str]:
+    """The tags that must change for this description. The user may write there too, so only our lines are replaced."""
+    tags = run.data.tags
+    note = tags.get(_NOTE, "")
+    if note and _OUR_LINES not in tags:
+        ours = migrations.unmarked_description(tags, lambda: _uploaded_summary(client, run))
+        note = note.replace(ours, description, 1) if ours else note
+    marks = [_mark(line) for line in description.splitlines() if line]
+    text = _merged(note, description, {*marks, *tags.get(_OUR_LINES, "").split()})
+    wanted = {_NOTE: text, _OUR_LINES: " ".join(marks)} if len(text) <= _LONGEST_TAG else {}
+    return {key: value for key, value in wanted.items() if tags.get(key) != value}
+
+
+def _merged(note: str, description: str, marks: set[str]) -> str:
+    lines = note.splitlines()
+    ours = [place for place, line in enumerate(lines) if _mark(line) in marks]
+    if not ours:
+        return f"{description}\n\n{note}" if note else description
+    between = "\n".join(lines[place] for place in range(ours[0], ours[-1]) if place not in ours).strip("\n")
+    return "\n".join([*lines[: ours[0]], description, *(["", between] if between else []), *lines[ours[-1] + 1 :]])
+
+
+def _mark(line: str) -> str:
+    return digest(line.strip())[:8]
+
+
+def _uploaded_summary(client: MlflowClient, run: Run) -> bytes | None:
+    with tempfile.TemporaryDirectory() as scratch, suppress(MlflowException, OSError):
+        return Path(client.download_artifacts(run.info.run_id, SUMMARY, scratch)).read_bytes()
+    return None

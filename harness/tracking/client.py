@@ -15,8 +15,14 @@ from harness.config import TrackingConfig
 from harness.errors import ConfigError
 from harness.files import PACKAGE, staged, write_bytes
 from harness.tracking import set_defaults, switched
-from harness.tracking.location import artifact_folder, for_mlflow, sqlite_file, sqlite_uri
-from harness.tracking.moving import follow_move, rehome_default_experiment
+from harness.tracking.location import (
+    artifact_folder,
+    follow_move,
+    for_mlflow,
+    rehome_default_experiment,
+    sqlite_file,
+    sqlite_uri,
+)
 
 EMPTY_STORE = PACKAGE / "tracking" / "__pycache__" / f"empty-mlflow-{__version__}.db"
 _FORBIDDEN = re.compile("PERMISSION_DENIED|error code 403|403 Client Error")  # as JSON, as text, and for an artifact

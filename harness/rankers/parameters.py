@@ -1,14 +1,19 @@
-"""A cell's features, and parameters that refer to them by place or by name."""
+"""What the user asks of a library: each parameter and policy takes effect, or is refused before training.
+
+Both boosters accept many parameters that they then ignore, so each lists those that act, and when.
+"""
 
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 from harness.data.columns import select_features
 from harness.data.dataset import Dataset
 from harness.errors import UnsupportedError, some, suggest
 from harness.io.column_names import find
+from harness.objectives.builtin import Builtin
+from harness.objectives.objective import Objective
 
 
 @dataclass(frozen=True)
@@ -95,3 +100,96 @@ def _items(given: Any) -> list[Any]:
     if isinstance(given, str):
         return [item.strip(" '\"") for item in given.strip(" []()").split(",") if item.strip()]
     return list(given) if isinstance(given, list | tuple) else [given]
+
+
+class Setup(NamedTuple):
+    """What decides whether a parameter acts."""
+
+    params: Mapping[str, Any]  # ours and the user's together
+    features: Features
+    rounds: int
+
+    def number(self, name: str, default: float) -> float:
+        return float(self.params.get(name, default))
+
+    def word(self, name: str, default: str = "") -> str:
+        return str(self.params.get(name, default)).lower()
+
+    def on(self, name: str) -> bool:
+        return self.word(name) in ("true", "+")
+
+    def samples(self, *shares: str) -> bool:
+        return any(self.number(name, 1) < 1 for name in shares)
+
+
+class Requirement(NamedTuple):
+    names: str  # the parameters that have it, with spaces between
+    what: str  # completes "It needs ..."
+    met: Callable[[Setup], object]
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """Names have spaces between them, and the library's own spelling comes before its aliases: `eta/learning_rate`."""
+
+    library: str
+    accepted: str
+    refused: Mapping[str, str] = field(default_factory=dict)  # names -> the cure
+    needs: tuple[Requirement, ...] = ()
+
+    def read(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """The parameters under their official names."""
+        official = {alias: entry.split("/")[0] for entry in self.accepted.split() for alias in entry.split("/")}
+        cures = {name: cure for names, cure in self.refused.items() for name in names.replace("/", " ").split()}
+        spelled: dict[str, str] = {}
+        for name in given:
+            if name in cures:
+                raise UnsupportedError(f"ranker.params.{name} cannot be passed to {self.library}: {cures[name]}.")
+            if name not in official:
+                raise UnsupportedError(
+                    f"{self.library} has no parameter {name} that acts on this training. Remove it, or check its "
+                    f"spelling. {suggest(name, official)}"
+                )
+            if (first := spelled.setdefault(official[name], name)) != name:
+                raise UnsupportedError(f"ranker.params.{first} and {name} are one parameter. Keep one of them.")
+        return {name: given[alias] for name, alias in spelled.items()}
+
+    def check(self, passed: Mapping[str, Any], setup: Setup) -> None:
+        for need in self.needs:
+            for name in need.names.split():
+                if passed.get(name) is not None and not need.met(setup):
+                    raise UnsupportedError(
+                        f"{self.library} would not honour ranker.params.{name}={passed[name]}. It needs {need.what}."
+                    )
+
+    def rejection(self, error: Exception) -> UnsupportedError:
+        """For a value that the library itself turned down."""
+        reason = str(error).strip().splitlines()[0].rstrip(" .")
+        return UnsupportedError(f"{self.library} rejects a value in ranker.params: {reason}. Correct it.")
+
+
+def builtin_loss(objective: Objective, library: str, losses: Collection[str], samplers: Collection[str]) -> str | None:
+    """The name of the booster's own loss, if that is the objective and the booster can honour its policies."""
+    if not isinstance(objective.loss, Builtin):
+        return None
+    loss, policies = objective.loss.loss, objective.policies
+    if loss not in losses:
+        raise UnsupportedError(f"{library} has no built-in loss for objective.loss={loss}.")
+    fixed = {
+        f"pairs={policies.pairs and policies.pairs.name}": not policies.pairs or policies.pairs.name in samplers,
+        f"ties={policies.ties}": policies.ties == objective.loss.axes().get("ties"),
+        "weighting=query": policies.weighting != "query",
+        f"unjudged={objective.unjudged.name}": loss == "regression"
+        or objective.unjudged.name in ("exclude", "negative"),
+        "a gain of your own": loss != "xendcg" or policies.gain == "exponential",
+    }
+    for choice, honoured in fixed.items():
+        if not honoured:
+            raise UnsupportedError(f"{library}'s own {loss} loss cannot honour {choice}; our losses can.")
+    return loss
+
+
+def samples(params: dict[str, Any], names: str) -> bool:
+    """Whether any parameter that this pattern finds is switched on, or is a share of the rows or the features."""
+    values = (value for name, value in params.items() if re.search(names, name))
+    return any(value is True or value not in (0, 1, None, "bagging") for value in values)
