@@ -4,12 +4,16 @@ import glob
 import os
 import re
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet
 
 from harness.config import DataConfig
 from harness.errors import DataError, some
-from harness.io.parquet import dataset_files, is_empty_part
 
 PARTS = {
     "train": "train", "training": "train", "trainingset": "train",
@@ -90,15 +94,40 @@ def run_files(path: str) -> list[Path]:
     return list(dict.fromkeys(map(_table_of, list_files(path)))) if not Path(path).is_file() else [Path(path)]
 
 
+def partition_of(path: Path) -> dict[str, str | None]:
+    """The columns that Spark and Hive keep in the names of a file's folders."""
+    folders = list(takewhile(lambda name: "=" in name, (folder.name for folder in path.absolute().parents)))[::-1]
+    if not folders:
+        return {}
+    from pyarrow import dataset  # slow to load
+
+    keys = pa.schema({name.partition("=")[0]: pa.string() for name in folders})
+    return dict(dataset.get_partition_keys(dataset.HivePartitioning(keys).parse("/".join([*folders, path.name]))))
+
+
 def _data_files(entry: Path) -> list[Path]:
     """A folder counts if it is a table or a partition as Spark writes them."""
     if _NOT_DATA.search(entry.name):
         return []
     is_spark = entry.is_dir() and ("=" in entry.name or entry.suffix == ".parquet" or any(entry.glob("part-*.parquet")))
-    files = dataset_files(entry) if is_spark else [entry] * entry.is_file()
+    files = _dataset_files(entry) if is_spark else [entry] * entry.is_file()
     if is_spark and (odd := [file for file in files if file.suffix != ".parquet"]):
         raise DataError(f"{odd[0]} is in a partition's folder, and only Parquet is read from those. Convert it.")
-    return [file for file in files if not (_is_part(file) and is_empty_part(file))]
+    return [file for file in files if not (_is_part(file) and _is_empty(file))]
+
+
+def _dataset_files(folder: Path) -> list[Path]:
+    """Without Spark's markers, checksums and unfinished work."""
+    from pyarrow import dataset  # slow to load
+
+    return sorted(map(Path, dataset.dataset(folder, pa.schema([]), "parquet").files))
+
+
+def _is_empty(path: Path) -> bool:
+    """Spark writes a file for each task, even for one that had no rows."""
+    with suppress(pa.ArrowException):  # reading it will say what is wrong
+        return not (path.stat().st_size and pyarrow.parquet.read_metadata(path).num_rows)
+    return False
 
 
 def _is_part(file: Path) -> bool:

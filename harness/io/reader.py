@@ -1,21 +1,28 @@
 """The one way from any table, in files or in memory, to batches of rows."""
 
+import csv
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from harness.arrays import Array
 from harness.errors import DataError, some
 from harness.io.column_names import find
-from harness.io.streaming import stream
-from harness.io.tables import Names, column_names, read_batches, read_table, tidy
-from harness.io.text import OnBytes, ignore_progress, located
+from harness.io.delimited import Delimited
+from harness.io.spool import spooled
+from harness.io.tables import parquet_names, parquet_pieces, read_json, spread_vectors
+from harness.io.text import Names, OnBytes, format_of, ignore_progress, located
 
 Source: TypeAlias = Sequence[Path] | pd.DataFrame
+_NAMING_LINES = 50  # of JSON Lines, which have no header
 
 
 class Batch(NamedTuple):
@@ -37,35 +44,118 @@ class Table:
         """Without reading the rows."""
         if isinstance(self.source, pd.DataFrame):
             return [str(name).strip() for name in self.source]
-        return column_names(self.source[0], self.is_query)
+        path = self.source[0]
+        with _explained(path):
+            if (kind := format_of(path)) == "json":
+                return list(read_json(path, _NAMING_LINES))
+            names = parquet_names(path) if kind == "parquet" else Delimited(path, self.is_query, self.is_text).names
+        return [name.strip() for name in names]
 
     def batches(self, on_bytes: OnBytes = ignore_progress) -> Iterator[Batch]:
-        if isinstance(self.source, pd.DataFrame):
-            yield self.whole()
-            return
-        names = self.names()
-        for path in self.source:
-            for frame in read_batches(path, self.is_query, self.is_text):
-                frame.columns = [find(name, names) or name for name in frame]
-                yield Batch(frame.reset_index(drop=True), located(frame[[]], path, frame.index).reset_index(drop=True))
-            on_bytes(path.stat().st_size)
+        """Delimited cells stay text, as no batch can speak for a column's type."""
+        for file, piece in self._pieces(_none, _none, on_bytes):
+            yield Batch(spread_vectors(piece, file).reset_index(drop=True), _origin(piece, file))
 
     def whole(self, is_feature: Names | None = None, on_bytes: OnBytes = ignore_progress) -> Batch:
         """All its parts as one batch. Columns of numbers that `is_feature` names need not fit in memory."""
+        is_spooled = cache(is_feature) if is_feature and not isinstance(self.source, pd.DataFrame) else _none
+        batch, mixed = self._joined(lambda _: True, is_spooled, on_bytes)
+        if mixed:  # a word turned up among numbers, so those are needed as they were typed
+            del batch
+            batch, _ = self._joined(lambda name: name not in mixed, is_spooled, ignore_progress)
+        return batch
+
+    def _joined(self, may_be_numbers: Names, is_feature: Names, on_bytes: OnBytes) -> tuple[Batch, set[str]]:
+        """The batch, which is only sound if each column is of one kind in all pieces, and the columns that are not."""
+        pieces = self._pieces(may_be_numbers, is_feature, on_bytes)
+        if (first := next(pieces, None)) is None:
+            raise DataError(
+                f"{'The DataFrame' if isinstance(self.source, pd.DataFrame) else self.source[0]} has no rows."
+            )
+        first_file, columns = first[0], _kinds(first[1])
+        names = [name for name in columns if columns[name] == "number" and may_be_numbers(name) and is_feature(name)]
+        rests, origins, mixed = [], [], set[str]()
+
+        def blocks() -> Iterator[Array]:
+            for file, piece in chain([first], pieces):
+                if odd := set(piece) ^ set(columns):
+                    raise DataError(
+                        f"{first_file} and {file} differ in the columns {some(sorted(odd))}. Make them alike."
+                    )
+                mixed.update(name for name, _ in _kinds(piece).items() - columns.items() if may_be_numbers(name))
+                if not mixed:
+                    rests.append(piece.drop(columns=names).copy() if names else piece)  # a view would keep all of it
+                    origins.append(_origin(piece, file))
+                    with np.errstate(over="ignore"):
+                        block = piece[names].to_numpy(np.float32)
+                    yield block
+
+        matrix, frame = spooled(blocks()), pd.concat(rests, ignore_index=True)
+        if names:
+            views = dict(zip(names, matrix.T, strict=True))
+            frame = pd.DataFrame({name: views[name] if name in views else frame[name] for name in columns}, copy=False)
+        origin = pd.concat(origins, ignore_index=True)
+        return Batch(spread_vectors(frame, some(origin["file"].unique())), origin, names, matrix), mixed
+
+    def _pieces(
+        self, may_be_numbers: Names, is_feature: Names, on_bytes: OnBytes
+    ) -> Iterator[tuple[str, pd.DataFrame]]:
+        """Each with its file, indexed by line, without blank rows, and with the names spelled as in the first."""
+        spelling: list[str] = []
+        for file, piece in self._raw_pieces(may_be_numbers, is_feature, on_bytes):
+            names = [str(name).strip() or f"Unnamed: {place}" for place, name in enumerate(piece.columns)]
+            spelling = spelling or names
+            piece = piece.set_axis(names if names == spelling else [find(n, spelling) or n for n in names], axis=1)
+            if piece.columns.has_duplicates:
+                repeated = piece.columns[piece.columns.duplicated()][0]
+                raise DataError(f"{file} has two columns named {repeated!r}. Rename or remove one.")
+            if len(piece := _without_blank_rows(piece)):
+                yield file, piece
+
+    def _raw_pieces(
+        self, may_be_numbers: Names, is_feature: Names, on_bytes: OnBytes
+    ) -> Iterator[tuple[str, pd.DataFrame]]:
         if isinstance(self.source, pd.DataFrame):
             flat = self.source.reset_index(drop=not any(self.source.index.names))
-            frames = {"the DataFrame": tidy(flat.set_axis(pd.RangeIndex(1, len(flat) + 1)), "The DataFrame")}
-        elif is_feature and (streamed := stream(self.source, self.is_query, self.is_text, is_feature, on_bytes)):
-            return Batch(*streamed)
-        else:
-            frames = {}
-            for path in self.source:
-                frames[str(path)] = read_table(path, self.is_query, self.is_text)
-                on_bytes(path.stat().st_size)
-        first_file, first = next(iter(frames.items()))
-        for file, frame in frames.items():
-            frame.columns = [find(name, list(first)) or name for name in frame]
-            if odd := set(frame) ^ set(first):
-                raise DataError(f"{first_file} and {file} differ in the columns {some(sorted(odd))}. Make them alike.")
-        origins = (located(frame[[]], file, frame.index) for file, frame in frames.items())
-        return Batch(pd.concat(frames.values(), ignore_index=True), pd.concat(origins, ignore_index=True))
+            yield "the DataFrame", flat.set_axis(pd.RangeIndex(1, len(flat) + 1))
+            return
+        for path in self.source:
+            with _explained(path):
+                if (kind := format_of(path)) == "parquet":
+                    pieces = parquet_pieces(path)
+                elif kind == "json":
+                    pieces = iter([read_json(path)])
+                else:
+                    pieces = Delimited(path, self.is_query, self.is_text).pieces(may_be_numbers, is_feature)
+                yield from ((str(path), piece) for piece in pieces)
+            on_bytes(path.stat().st_size)
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowException, OSError, csv.Error) as error:
+        raise DataError(f"{path} cannot be read: {str(error).splitlines()[0][:200]}") from None
+
+
+def _none(_: str) -> bool:
+    return False
+
+
+def _kinds(piece: pd.DataFrame) -> dict[str, str]:
+    return {name: "number" if dtype.kind in "fiu" else dtype.kind for name, dtype in piece.dtypes.items()}
+
+
+def _origin(piece: pd.DataFrame, file: str) -> pd.DataFrame:
+    return located(pd.DataFrame(index=range(len(piece))), file, piece.index)
+
+
+def _without_blank_rows(frame: pd.DataFrame) -> pd.DataFrame:
+    blank = frame.index
+    for name in frame:
+        if not len(blank):
+            break
+        cells = frame[name].loc[blank] if len(blank) < len(frame) else frame[name]
+        blank = blank[cells.isna() | (cells.dtype == "str" and cells.str.strip() == "")]
+    return frame.drop(index=blank) if len(blank) else frame

@@ -29,6 +29,7 @@ MAX_QUERY_ROWS = 1_000_000
 
 Format = Literal["parquet", "json", "letor", "trec", "delimited"]
 OnBytes = Callable[[int], None]
+Names = Callable[[str], bool]  # a test of a column's name
 
 _CHUNK_BYTES = 8 << 20
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")

@@ -4,16 +4,16 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from harness.arrays import Array
 from harness.errors import DataError
 from harness.io.cells import as_numbers
+from harness.io.delimited import read_cells
 from harness.io.text import head, located, not_utf8, where, whole_lines
 from harness.machine import in_threads
 
 _NUMBER = r"^[-+]?[\d.]+([eE][-+]?\d+)?$"
+_TO_SPACES = bytes.maketrans(b"\t\v\f", b"   ")
 
 
 def read_qrels(path: Path) -> pd.DataFrame:
@@ -63,44 +63,39 @@ def format_run(ranked: pd.DataFrame, tag: str) -> str:
 
 
 def _fields(path: Path, layout: str) -> pd.DataFrame:
-    wanted = {name: at for at, name in enumerate(layout.split()) if name in ("query", "doc", "grade", "score")}
-
-    def parse(piece: tuple[Array, int, int]) -> pa.Table:
-        text, first_line, _ = piece
-        whole = pa.LargeStringArray.from_buffers(1, pa.py_buffer(np.array([0, len(text)])), pa.py_buffer(text))
-        try:
-            whole.validate(full=True)
-        except pa.ArrowInvalid:
-            raise not_utf8(path) from None
-        lines = pc.ascii_trim_whitespace(pc.split_pattern(whole, "\n").values)
-        has_data = pc.invert(pc.or_(pc.equal(lines, ""), pc.starts_with(lines, "#")))
-        numbers = np.flatnonzero(has_data) + first_line
-        fields = pc.ascii_split_whitespace(lines.filter(has_data))
-        counts = pc.list_value_length(fields).to_numpy()
-        if len(short := numbers[counts <= max(wanted.values())]):
-            raise DataError(f"{path}, line {short[0]}: too few fields. Each line should be `{layout}`.")
-        if len(long := numbers[_are_shifted(fields, counts, layout.split())]):
-            raise DataError(f"{path}, line {long[0]}: too many fields for `{layout}`. Has an id a space in it?")
-        columns = {name: pc.list_element(fields, place) for name, place in wanted.items()}
-        return pa.table(columns | {"line": numbers})
-
-    tables = list(in_threads(parse, whole_lines(path)))
-    if not sum(map(len, tables)):
+    pieces = list(in_threads(lambda piece: _parse(path, *piece[:2], layout), whole_lines(path)))
+    if not sum(map(len, pieces)):
         raise DataError(f"{path} has no rows.")
-    rows = pa.concat_tables(tables).to_pandas(split_blocks=True)
-    return located(rows, path, rows["line"])
+    return pd.concat(pieces, ignore_index=True)
 
 
-def _are_shifted(fields: pa.ListArray, counts: Array, layout: list[str]) -> Array:
-    """A comment may follow the fields, and a run's tag may have several words. The numbers must be in their places."""
-    shifted = counts > len(layout)
-    if shifted.any():
-        long = fields.filter(shifted)
-        is_fine = pc.starts_with(pc.list_element(long, len(layout)), "#")
-        if "tag" in layout:
-            rank, tag = (
-                pc.match_substring_regex(pc.list_element(long, layout.index(n)), _NUMBER) for n in ("rank", "tag")
-            )
-            is_fine = pc.or_(is_fine, pc.and_not(rank, tag))
-        shifted[shifted] = ~np.asarray(is_fine)
-    return shifted
+def _parse(path: Path, text: Array, first_line: int, layout: str) -> pd.DataFrame:
+    import polars as pl  # slow to load
+
+    names = [*layout.split(), "more"]
+    wanted = [name for name in names if name in ("query", "doc", "grade", "score")]
+    try:
+        fields = read_cells(_single_spaced(text), len(names), " ", {}, quote=None)
+    except pl.exceptions.ComputeError:
+        raise not_utf8(path) from None
+    fields.columns = names
+    fields = fields.with_row_index("line", first_line).filter(~pl.col("query").str.starts_with("#"))
+    if len(short := fields.filter(pl.col(wanted[-1]).is_null())):
+        raise DataError(f"{path}, line {short['line'][0]}: too few fields. Each line should be `{layout}`.")
+    # A comment may follow the fields, and a run's tag may have several words. The numbers must be in their places.
+    long = fields.filter(~pl.col("more").str.starts_with("#"))
+    if "tag" in names:
+        long = long.filter(~pl.col("rank").str.contains(_NUMBER) | pl.col("tag").str.contains(_NUMBER))
+    if len(long):
+        raise DataError(f"{path}, line {long['line'][0]}: too many fields for `{layout}`. Has an id a space in it?")
+    if "score" in names and not (scores := fields["score"].cast(float, strict=False)).has_nulls():
+        fields = fields.with_columns(scores)
+    return located(fields.select(wanted).to_pandas(), path, fields["line"].cast(int).to_numpy())
+
+
+def _single_spaced(text: Array) -> bytes:
+    """With one space between fields, and none before a line's first."""
+    spaced = np.frombuffer(text.tobytes().translate(_TO_SPACES), np.uint8)
+    is_space = spaced == ord(" ")
+    is_spare = is_space & np.roll(is_space | (spaced == ord("\n")), 1)
+    return (spaced[~is_spare] if is_spare.any() else spaced).tobytes()

@@ -8,7 +8,6 @@ import pytest
 from support import as_letor, click_log, table
 
 import harness
-from harness.io import tables as table_format
 
 pytestmark = pytest.mark.usefixtures("here")
 LOG = click_log(12, 6, shown=4)
@@ -54,7 +53,7 @@ FORMS = {
 
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_gives_the_counts_that_pandas_finds(form, monkeypatch):
-    monkeypatch.setattr(table_format, "_BATCH_ROWS", 50)
+    monkeypatch.setattr("harness.io.tables._PIECE_VALUES", 400)
     data = FORMS[form]()
     expected = (
         data.rows[["query", "doc"]]
@@ -74,7 +73,7 @@ def test_every_form_gives_the_counts_that_pandas_finds(form, monkeypatch):
 
 
 def test_a_long_file_is_read_in_pieces_and_a_bad_line_in_a_late_one_is_named(monkeypatch):
-    monkeypatch.setattr(table_format, "MAX_LINE_BYTES", 1000)
+    monkeypatch.setattr("harness.io.delimited._PIECE_BYTES", 2000)
     assert harness.load(saved(LOG)).fingerprint == harness.load(LOG).fingerprint
     with pytest.raises(harness.DataError, match="line 202: column 'clicked' must be from 0"):
         harness.load(saved(LOG.assign(clicked=LOG["clicked"].mask(LOG.index == 200, 3))))
