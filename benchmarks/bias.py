@@ -11,6 +11,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 from common import public_data, show
+from harness.data.assemble import hide_outside_pool
+from harness.data.incumbent import incumbent_ranks
 from scenarios import (
     DEPTHS,
     contest_of,
@@ -27,8 +29,6 @@ from scenarios import (
 from scipy.stats import kendalltau
 
 from harness.config import DataConfig
-from harness.data.assemble import hide_outside_pool
-from harness.data.incumbent import incumbent_ranks
 from harness.data.runs import read_runs
 from harness.review.audits.finding import AUDITS
 

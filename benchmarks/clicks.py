@@ -16,12 +16,12 @@ import pyarrow.csv
 from bias import LARGE, is_wrong
 from click_logs import Scenario, counted, impressions, public_set, true_labels
 from common import public_data, run_parts, run_process, show, web_like
+from harness.data.incumbent import incumbent_scores
 from scenarios import contest_of, in_parallel, train, untrained
 
 import harness
 from harness.arrays import spread
 from harness.config import Config, SplitConfig
-from harness.data.incumbent import incumbent_scores
 from harness.data.splits import split_queries
 from harness.estimation.examination import fit_curve
 from harness.review.audits.finding import AUDITS

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import xgboost
 from common import run_parts, show
+from harness.data.assemble import hide_outside_pool
 from scenarios import (
     DEPTHS,
     contest_of,
@@ -27,7 +28,6 @@ from scenarios import (
 )
 
 import harness
-from harness.data.assemble import hide_outside_pool
 from harness.review.audits.finding import AUDITS
 
 SEEDS = 20

@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 import xgboost
 from common import run_parts, show, web_like
+from harness.data.assemble import hide_outside_pool
 from scenarios import DEPTHS, full_set, in_parallel, incumbents, job, ndcg_by_query, tested, train, with_incumbent
 
 import harness
 from harness.arrays import spread
 from harness.config import SplitConfig
-from harness.data.assemble import hide_outside_pool
 from harness.data.splits import split_queries
 from harness.metrics.paired import interval
 from harness.objectives.loss import LOSSES

@@ -15,8 +15,7 @@ import harness
 from harness.arrays import descending, places
 from harness.config import Config, DataConfig, parse
 from harness.data.hashing import pair_keys
-from harness.data.judgments import Judgments
-from harness.estimation.rounds import add_round
+from harness.data.rounds import Rounds, add_round
 from harness.records.run import Run, RunRecord, StoredRun
 from harness.review.summary import hold_contest, list_to_judge
 from harness.training.cell import resolve
@@ -94,16 +93,16 @@ def named(runs):
 
 def contest_of(data, runs, judgments=None, **keys):
     """The review's own comparison of runs by name. `keys` are its settings; by default the first is the baseline."""
-    return hold_contest(data, named(runs), parse(Config, keys), Judgments() if judgments is None else judgments)
+    return hold_contest(data, named(runs), parse(Config, keys), Rounds() if judgments is None else judgments)
 
 
 def one_round(contest):
     """The judgments that come back when the hidden truth fills in a first review's list to judge."""
     data, listed = contest.evaluator.data, list_to_judge(contest)
     if not len(listed):
-        return Judgments()
+        return Rounds()
     truth = data.column("truth")[pd.Index(pair_keys(data.rows)).get_indexer(pair_keys(listed))]
-    return add_round(data, Judgments(), listed.assign(label=truth + data.schema.scale.worst), [listed], DataConfig())
+    return add_round(data, Rounds(), listed.assign(label=truth + data.schema.scale.worst), [listed], DataConfig())
 
 
 def reveal(data, mask=True):

@@ -11,11 +11,11 @@ import numpy as np
 import pandas as pd
 from bias import LARGE, is_wrong
 from common import public_data, show
+from harness.data.model_labels import judge_columns
 from scenarios import contest_of, in_parallel, one_round, untrained
 
 from harness.config import DataConfig
 from harness.data.dataset import MODEL, no_judgments
-from harness.data.model_labels import judge_columns
 from harness.data.runs import read_runs
 from harness.review.audits.finding import AUDITS
 

@@ -91,13 +91,12 @@ def load(path: str | PathLike[str] | pd.DataFrame | None = None, **keys: Any) ->
     import pandas as pd
 
     from harness.config import DataConfig, parse
-    from harness.data import loading
-    from harness.rankers import outside
+    from harness.study import loader
 
     frame = path if isinstance(path, pd.DataFrame) else None
     keys["path"] = None if frame is not None else path
     named = {key: os.fspath(value) if isinstance(value, os.PathLike) else value for key, value in keys.items()}
-    return loading.load_chosen(parse(DataConfig, named, "data."), frame, outside)
+    return loader.load(parse(DataConfig, named, "data."), frame)
 
 
 def objective(name: str | type[Loss], *, seed: int = 0, **keys: Any) -> Objective:

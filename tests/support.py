@@ -12,7 +12,6 @@ import pandas as pd
 import harness
 from harness.__main__ import main
 from harness.config import Config, TrackingConfig, parse
-from harness.data.judgments import Judgments
 from harness.records.run import Run, RunRecord
 from harness.review.summary import hold_contest, review
 from harness.study.workspace import Workspace
@@ -70,13 +69,14 @@ def scored(data, name, run):
 
 
 def _inputs(data, config, runs):
-    runs = ({"incumbent": data.column("incumbent")} if data.has("incumbent") else {}) | runs
+    runs = ({"incumbent": data.incumbent.given} if data.incumbent else {}) | runs
     return data, [scored(data, name, run) for name, run in runs.items()], configure(**config or {})
 
 
 def contest_of(data, /, config=None, judgments=None, **runs):
     """The incumbent, if the data has one, and these runs."""
-    return hold_contest(*_inputs(data, config, runs), Judgments() if judgments is None else judgments)
+    data, runs, config = _inputs(data, config, runs)
+    return hold_contest(data if judgments is None else judgments.applied_to(data), runs, config)
 
 
 def review_of(data, /, config=None, judgments=None, **runs):
@@ -112,7 +112,7 @@ def scores_of(data, output):
 
 def held_out_ndcg(data, output, labels="label"):
     rows = output.rows
-    return harness.evaluate(output.scores, data.column(labels)[rows], data.queries[rows]).mean().iloc[0]
+    return harness.evaluate(output.scores, data.rows[labels].to_numpy()[rows], data.queries[rows]).mean().iloc[0]
 
 
 def command(*arguments):

@@ -11,6 +11,7 @@ from rich.table import Table
 
 from harness.config import Config
 from harness.data.dataset import Dataset
+from harness.data.evidence import KINDS
 from harness.data.splits import Split
 from harness.errors import count, some
 from harness.records.run import RunRecord
@@ -116,10 +117,9 @@ def show_data(facts: DataFacts, roles: dict[str, str]) -> None:
     by_role = defaultdict(list)
     for column, role in roles.items():
         by_role[role].append(column)
-    lengths = facts.list_length
+    lengths, kind = facts.list_length, KINDS[facts.evidence]
     grades = ", ".join(f"{grade}: {rows:,}" for grade, rows in (facts.grades or {}).items())
     judgments = [
-        f"  {'Model-labelled' if facts.labels_are_a_models else 'Judged'}: {facts.judged_share:.1%} of rows",
         "  Grades: " + (grades or "from {:g} to {:g}".format(*facts.label_range or ())),
         f"  Queries with nothing relevant: {facts.empty_queries:,}; unresolved: {facts.unresolved_queries:,}",
     ]
@@ -127,7 +127,8 @@ def show_data(facts: DataFacts, roles: dict[str, str]) -> None:
         f"Data: {facts.source or 'the built-in collection'}",
         f"  {count(facts.rows, 'row')}, {count(facts.queries, 'query')}, {count(facts.features, 'feature')}",
         f"  List length: {lengths.min} to {lengths.max}, median {lengths.median:g}",
-        *([f"  Shown: {facts.judged_share:.1%} of rows"] if facts.labels_are_clicks else judgments),
+        f"  {kind.known.capitalize()}: {facts.judged_share:.1%} of rows",
+        *(judgments if kind.has_grades else ()),
         *(f"  {note}" for note in facts.notes),
         "Columns:",
         *(f"  {role}: {some(columns, 60)}" for role, columns in by_role.items()),

@@ -1,115 +1,83 @@
-"""The rankers that a user already has: columns of scores, and model files."""
+"""The rankers that a user already has as columns of scores, and which way up those are."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+import re
 from pathlib import Path
-from typing import NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
 
 from harness.arrays import Array
 from harness.config import DataConfig
-from harness.data.dataset import BASELINE, SMOOTHED, Dataset
-from harness.data.incumbent import looks_like_ranks
-from harness.data.reading import Sheet
-from harness.errors import ConfigError, DataError
+from harness.data.dataset import INCUMBENT, Baseline
+from harness.data.evidence import Evidence
+from harness.data.sheets import Sheet
+from harness.errors import ConfigError, DataError, count
 from harness.io.column_names import find, require
-from harness.io.paths import is_model_file, model_files
+from harness.io.paths import is_model_file
+from harness.io.text import where
 
-_RIVAL = "rival:"  # in front of a baseline's column, a line break, and the question that another reading of it raises
-_NEGLIGIBLE = 0.002  # in NDCG
-
-
-class ModelScores(NamedTuple):
-    """For each row. All but the first are known only for a sample of the queries."""
-
-    scores: Array
-    smoothed: Array  # the mean score with the features nudged a little
-    rivals: dict[str, Array]  # under other readings of the file, each with the question to ask if it ranks better
+_RANK_NAME = re.compile(
+    r"(^|[\W_]|(?<=[a-z])(?=[A-Z]))(?i:rank|ranking|position|pos|slot|place|order)([\W_](?!score)|$)"
+)
+_CLEAR = 3.0  # standard errors
 
 
-class ModelReader(Protocol):
-    """Models belong to the rankers, which are above the data, so the caller brings a way to read them."""
-
-    def feature_names(self, path: Path) -> Sequence[str]: ...
-
-    def score(self, path: Path, sheet: Sheet, is_sparse: bool | None) -> ModelScores: ...
-
-
-def for_reading(config: DataConfig, models: ModelReader | None) -> DataConfig:
-    """The settings without their model files, and asking for every column that those need."""
-    files = model_files(config)
-    needed = [name for file in files if models for name in models.feature_names(Path(file).expanduser())]
-    return replace(
-        config,
-        incumbent=None if config.incumbent in files else config.incumbent,
-        baselines=tuple(source for source in config.baselines if source not in files),
-        features=(*(config.features or ()), *needed) or None,
-    )
+def baseline_sources(config: DataConfig) -> dict[str, str]:
+    """What `data.incumbent` and `data.baselines` give, by the name of each one's run."""
+    names = [Path(each).name if is_model_file(each) else each.lstrip("+-") for each in config.baselines]
+    if len(set(every := [INCUMBENT, "best_feature", *names])) < len(every):
+        raise ConfigError(f"data.baselines would give two runs the name {max(every, key=every.count)}. Rename one.")
+    return ({INCUMBENT: config.incumbent} if config.incumbent else {}) | dict(zip(names, config.baselines, strict=True))
 
 
-def baseline_name(source: str) -> str:
-    return Path(source).name if is_model_file(source) else source.lstrip("+-")
-
-
-def with_baselines(sheet: Sheet, config: DataConfig, models: ModelReader | None) -> Sheet:
-    """Each gets a column of its scores, with the higher ones first."""
-    names = ["incumbent", "best_feature", *map(baseline_name, config.baselines)]
-    if len(set(names)) < len(names):
-        raise ConfigError(f"data.baselines would give two runs the name {max(names, key=names.count)}. Rename one.")
-    sparse = {Path(file).name for file in config.sparse_models or ()}
-    if strange := sparse - {Path(file).name for file in model_files(config)}:
-        raise ConfigError(f"data.sparse_models names {strange.pop()}, which is no model file among the baselines.")
-    rows, schema, columns = sheet.rows, sheet.schema, {}
-    for name, source in [("incumbent", config.incumbent), *zip(names[2:], config.baselines, strict=True)]:
-        column = name if name == "incumbent" else BASELINE + name
-        if source and models and is_model_file(source):
-            is_sparse = None if config.sparse_models is None else Path(source).name in sparse
-            columns[column], columns[SMOOTHED + name], rivals = models.score(
-                Path(source).expanduser(), sheet, is_sparse
+def column_baselines(
+    sheet: Sheet, sources: Array, rows: pd.DataFrame, evidence: Evidence, config: DataConfig, notes: list[str]
+) -> dict[str, Baseline]:
+    """For `rows`, which are the sheet's at `sources`. A blank or upside-down baseline makes any model look better."""
+    baselines, features = {}, sheet.schema.features
+    for name, given in ({INCUMBENT: sheet.incumbent} | baseline_sources(config)).items():
+        if given is None or is_model_file(given) or (name == INCUMBENT and not sheet.incumbent):
+            continue
+        column = find(str(sheet.incumbent) if name == INCUMBENT else name, list(sheet.scores))
+        if column:
+            scores = pd.Series(sheet.scores[column].to_numpy()[sources])
+        else:  # in LETOR files and the built-in collection, every column is a feature
+            column = require(name, features, "data.baselines")
+            scores = pd.Series(sheet.features[:, features.index(column)][sources], dtype=float)
+        if name == INCUMBENT:
+            _check_complete(scores, rows, column, notes)
+        elif not scores.count():
+            raise DataError(f"Column {name!r} of data.baselines has no score at all. Fill it in, or leave it out.")
+        if given[0] not in "+-" and looks_like_ranks(scores, rows["query"], evidence.teaching.labels, column):
+            key = "Set data.incumbent=" if name == INCUMBENT else "In data.baselines write "
+            other = f"data.incumbent=+{column}" if name == INCUMBENT else f"+{column}"
+            raise DataError(
+                f"Column {column!r} looks like a rank, where lower is better. {key}-{column}, "
+                f"or {other} if higher is better."
             )
-            columns |= {f"{_RIVAL}{column}\n{question}": scores for question, scores in rivals.items()}
-            schema = replace(schema, incumbent=Path(source).name) if name == "incumbent" else schema
-        elif source and name != "incumbent":
-            columns[column] = _oriented(sheet, name, source)
-    sheet.rows = rows.drop(columns=[name for name in rows if name.startswith(BASELINE)]).assign(**columns)
-    sheet.schema = schema
-    return sheet
+        baselines[name] = Baseline(column, np.asarray(-scores if given[0] == "-" else scores))
+    return baselines
 
 
-def without_rivals(data: Dataset) -> Dataset:
-    """A reading of a model stands unless another ranks better: production would then be underrated by a guess."""
-    rivals = [name for name in data.rows if name.startswith(_RIVAL)]
-    for rival in rivals:
-        (column, _, question), rows = rival.removeprefix(_RIVAL).partition("\n"), data.rows.dropna(subset=rival)
-        if (_quality(rows, rival) - _quality(rows, column)).mean() > _NEGLIGIBLE:
-            raise DataError(question)
-    return replace(data, rows=data.rows.drop(columns=rivals))
-
-
-def _quality(rows: pd.DataFrame, column: str) -> pd.Series:
-    """A rough NDCG for each query."""
-    labels, queries = rows["label"].fillna(0), rows["query"]
-    found, ideal = (
-        (labels / np.log2(1 + scores.groupby(queries).rank(method="first", ascending=False))).groupby(queries).sum()
-        for scores in (rows[column], labels)
-    )
-    return found / ideal
-
-
-def _oriented(sheet: Sheet, name: str, source: str) -> Array:
-    rows, features = sheet.rows, sheet.schema.features
-    if found := find(name, [column.removeprefix(BASELINE) for column in rows if column.startswith(BASELINE)]):
-        scores = rows[BASELINE + found]
-    else:  # in LETOR files and the built-in collection, every column is a feature
-        place = features.index(require(name, features, "data.baselines"))
-        scores = rows.assign(score=sheet.features[:, place].astype(float))["score"]
-    if not scores.count():
-        raise DataError(f"Column {name!r} of data.baselines has no score at all. Fill it in, or leave it out.")
-    if source == name and looks_like_ranks(scores, rows if "label" in rows else rows.assign(label=0.0), name):
+def _check_complete(scores: pd.Series, rows: pd.DataFrame, column: str, notes: list[str]) -> None:
+    if (blank := scores.groupby(rows["query"]).transform("count") == 0).any():
         raise DataError(
-            f"Column {name!r} looks like a rank, where lower is better. In data.baselines write -{name}, "
-            f"or +{name} if higher is better."
+            f"{where(rows[blank].head(1))}: column {column!r} has no score for query {rows['query'][blank].iloc[0]!r} "
+            f"({count(rows['query'][blank].nunique(), 'query')} in all). Fill it in, or drop those queries."
         )
-    return np.asarray(-scores if source.startswith("-") else scores)
+    if missing := scores.isna().sum():
+        notes.append(f"{count(missing, 'row')} without an incumbent's score put last in its ranking.")
+
+
+def looks_like_ranks(column: pd.Series, queries: pd.Series, labels: Array, name: str) -> bool:
+    """The more the name and the values suggest ranks, the less the labels need to."""
+    is_named = bool(_RANK_NAME.search(name))
+    values = column.dropna()
+    if not is_named and not ((values % 1 == 0).all() and values.min() >= 0):
+        return False
+    scores = column.groupby(queries)
+    height = scores.rank(pct=True) - scores.rank(pct=True, ascending=False)
+    agreement = (height * np.nan_to_num(labels)).groupby(queries).sum()
+    agreement = agreement.sum() / (np.sqrt((agreement**2).sum()) or 1)  # in standard errors
+    starts_at_the_top = scores.min().isin((0, 1)).mean() > 0.5 and scores.nunique().sum() > 0.5 * len(values)
+    return bool(agreement < (_CLEAR if is_named else 0 if starts_at_the_top else -_CLEAR))

@@ -3,28 +3,24 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
-import pyarrow.feather
-import xxhash
 
-from harness.arrays import Array, owners, run_offsets
-from harness.config import parse, plain
-from harness.data.clicks import Clicks
+from harness.arrays import Array, descending, owners, places, run_offsets
+from harness.config import DataConfig, plain
+from harness.data.evidence import Evidence, no_judgments
 from harness.data.feature_leaks import FeatureLeak, find_feature_leaks
-from harness.data.hashing import hash_text
-from harness.data.scale import Scale
-from harness.files import digest, read_versioned, staged, write_json
-from harness.machine import release_memory
+from harness.data.hashing import hash_table
+from harness.errors import ConfigError
+from harness.files import bytes_digest, digest
 
-FORMAT = 3
+INCUMBENT = "incumbent"
 LOGGED_ORDER = "the logged order"  # the incumbent of a click log that names no other
-BASELINE = "baseline:"  # in front of the name of each further baseline's scores
-SMOOTHED = "smoothed:"  # and of a model file's scores with its inputs nudged
-MODEL = "model:"  # in front of the name of each model judge's column
-SHOWN = "show:"  # in front of the name of each column that is kept for people to read
+Given: TypeAlias = str | pd.DataFrame  # a file, a glob or a folder, or the table itself
+# Qrels and LETOR files have conventions: 0 is irrelevant and -1 is unjudged. A table has none.
+Form = Literal["qrels", "letor", "table"]
 
 
 @dataclass(frozen=True)
@@ -35,10 +31,8 @@ class Schema:
     categories: dict[str, list[str]] = field(default_factory=dict)  # a category's code is its place
     on_request: tuple[str, ...] = ()  # features that a model gets only if data.features names them
     roles: dict[str, str] = field(default_factory=dict)  # of each column in the input
-    incumbent: str | None = None
     notes: tuple[str, ...] = ()
     left_out: dict[str, str] = field(default_factory=dict)  # numeric columns, and what their names say that they are
-    scale: Scale = field(default_factory=Scale)
     leaks: tuple[FeatureLeak, ...] = ()
     cautions: tuple[str, ...] = ()  # notes that belong on the first screen
 
@@ -47,37 +41,63 @@ class Schema:
         return {leak.feature: leak for leak in self.leaks if leak.feature not in trusted}
 
 
-def no_judgments() -> pd.DataFrame:
-    text = pd.Series(dtype="str")
-    return pd.DataFrame({"query": text, "doc": text, "label": pd.Series(dtype=float)})
+@dataclass(frozen=True, eq=False)
+class Baseline:
+    """A ranker that the user has already, by its score for each row. Higher is better, and NaN is none."""
+
+    source: str  # the column or the model file
+    given: Array
+    nudged: Array | None = None  # a model's mean score with its inputs nudged, for a sample of the queries
+    cost: dict[str, float] | None = None  # of serving a model
+
+    @property
+    def scores(self) -> Array:
+        """A row that it did not score goes last."""
+        return np.nan_to_num(self.given, nan=-np.inf, posinf=np.inf, neginf=-np.inf)
+
+
+class Truth(NamedTuple):
+    """Grades that are hidden from training and from every estimate."""
+
+    labels: Array
+    outside: pd.DataFrame = no_judgments()
+
+
+class Origin(NamedTuple):
+    """How a `Dataset` that has just been read came to be."""
+
+    config: DataConfig
+    frame: pd.DataFrame | None = None  # the input, if it is not at `data.path`
+    form: Form = "table"
+    omits_zeros: bool = False  # as a sparse LETOR file does
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
     """Candidate documents, grouped by query, in an order that owes nothing to their labels.
 
-    `rows` always has `query`, `doc`, `label` (NaN for unjudged) and `input_order` (the row's place in
-    the input). It may have `incumbent`, `truth`, `weight`, `fold`, `group`, `time`, `segment`, `text`
-    (the query's words), `source_query` (the id as given, where two parts share it), `junk` (a grade
-    below 0 in qrels), `unit` (a number that related queries share) and a column for each model judge.
-    `outside` holds judged documents that are not candidates; they count in ideal lists.
+    `candidates` always has `query`, `doc` and `input_order` (the row's place in the input). It may have `weight`,
+    `fold`, `group`, `time`, `segment`, `text` (the query's words), `source_query` (the id as given, where two parts
+    share it) and `unit` (a number that related queries share).
     """
 
+    candidates: pd.DataFrame
     features: Array
-    rows: pd.DataFrame
+    evidence: Evidence
     schema: Schema
-    outside: pd.DataFrame = field(default_factory=no_judgments)
-    clicks: Clicks | None = None
+    shown: pd.DataFrame  # titles, and whatever else is kept for people to read
+    baselines: Mapping[str, Baseline] = field(default_factory=dict)  # by the name of their run
+    truth: Truth | None = None
+    origin: Origin | None = None
 
     def __post_init__(self) -> None:
         self.features.setflags(write=False)
 
     def __len__(self) -> int:
-        return len(self.rows)
+        return len(self.candidates)
 
     def __repr__(self) -> str:
-        shape = f"{len(self):,} rows, {len(self.query_ids):,} queries, {len(self.feature_names)} features"
-        return f"Dataset({shape})"
+        return f"Dataset({len(self):,} rows, {len(self.query_ids):,} queries, {len(self.feature_names)} features)"
 
     @property
     def feature_names(self) -> tuple[str, ...]:
@@ -89,17 +109,17 @@ class Dataset:
         return bool(self.schema.features)
 
     @property
-    def judges(self) -> list[str]:
-        """The models that have labelled some rows."""
-        return [name.removeprefix(MODEL) for name in self.rows if name.startswith(MODEL)]
+    def labels(self) -> Array:
+        """Those of the evidence that decides; NaN is unjudged."""
+        return self.evidence.deciding.labels
 
     @property
-    def labels(self) -> Array:
-        return self.column("label")
+    def incumbent(self) -> Baseline | None:
+        return self.baselines.get(INCUMBENT)
 
     @property
     def ids(self) -> pd.DataFrame:
-        return self.rows[["query", "doc"]]
+        return self.candidates[["query", "doc"]]
 
     @property
     def queries(self) -> Array:
@@ -111,7 +131,7 @@ class Dataset:
 
     @cached_property
     def offsets(self) -> Array:
-        return run_offsets(self.rows["query"].array)
+        return run_offsets(self.candidates["query"].array)
 
     @cached_property
     def query_ids(self) -> Array:
@@ -122,17 +142,21 @@ class Dataset:
         """The places of those that are missing in some row."""
         return np.flatnonzero(np.isnan(self.features.min(axis=0)))
 
+    @property
+    def rows(self) -> pd.DataFrame:
+        """For users: the candidates with their `label` and, where there are any, `truth` and `incumbent`."""
+        more = {"truth": self.truth and self.truth.labels, INCUMBENT: self.incumbent and self.incumbent.given}
+        return self.candidates.assign(label=self.labels, **{name: v for name, v in more.items() if v is not None})
+
     def has(self, name: str) -> bool:
-        return name in self.rows
+        return name in self.candidates
 
     def column(self, name: str) -> Array:
-        values: Array = self.rows[name].to_numpy()
-        values.setflags(write=False)
-        return values
+        return np.asarray(self.candidates[name].to_numpy())
 
     def by_query(self, name: str) -> Array:
         """A column's value for each query."""
-        return np.asarray(self.rows[name].iloc[self.offsets[:-1]].to_numpy())
+        return np.asarray(self.candidates[name].iloc[self.offsets[:-1]].to_numpy())
 
     def take(self, rows: Array | slice, features: tuple[str, ...]) -> Array:
         """A matrix of some rows and features."""
@@ -143,91 +167,97 @@ class Dataset:
             self.features[np.ix_(np.arange(len(self))[rows] if isinstance(rows, slice) else rows, columns)]
         )
 
-    def shown(self, rows: Array) -> pd.DataFrame:
-        """The titles, and whatever else `data.columns.show` names, of some rows."""
-        columns = {name: name.removeprefix(SHOWN) for name in self.rows if name.startswith(SHOWN)}
-        return self.rows[list(columns)].iloc[rows].rename(columns=columns)
+    def incumbent_ranks(self, needed_by: str) -> Array:
+        """Each row's rank under the incumbent, from 0."""
+        if self.incumbent is None:
+            raise ConfigError(f"{needed_by} needs the production score. Set data.incumbent to its column.")
+        ranks = np.empty(len(self), np.int64)
+        ranks[descending(self.incumbent.scores, self.offsets)] = places(self.offsets)
+        return ranks
 
     def for_a_judge(self, rows: Array, more: Mapping[str, object]) -> pd.DataFrame:
         """Some rows' ids and text, and then `more` columns."""
-        ids = self.rows.filter(["query", "text", "doc"]).iloc[rows].rename(columns={"text": "query_text"})
-        shown = self.shown(rows).rename(columns=lambda name: f"{name} (shown)" if name in {*ids, *more} else name)
+        ids = self.candidates.filter(["query", "text", "doc"]).iloc[rows].rename(columns={"text": "query_text"})
+        shown = self.shown.iloc[rows].rename(columns=lambda name: f"{name} (shown)" if name in {*ids, *more} else name)
         return pd.concat([ids, shown], axis=1).assign(**more).reset_index(drop=True)
+
+    def noting(self, *notes: str) -> "Dataset":
+        return replace(self, schema=replace(self.schema, notes=(*self.schema.notes, *notes)))
+
+    def with_features(self, names: tuple[str, ...]) -> "Dataset":
+        """Only these, and all of them for any model to use."""
+        categories = {name: levels for name, levels in self.schema.categories.items() if name in names}
+        schema = replace(self.schema, features=names, categories=categories, on_request=())
+        return replace(self, features=self.take(slice(None), names), schema=schema)
 
     def with_leaks(self) -> "Dataset":
         """The data, with the features that know the label noted in its schema."""
-        scale = self.schema.scale
-        labels = np.nan_to_num(self.labels) if scale.only_positives else self.labels
+        basis = self.evidence.deciding
+        counts = basis.known
         if self.has("unit"):  # related queries repeat each other, which would make any feature look all-knowing
-            labels = np.where(self.column("unit") == owners(self.offsets), labels, np.nan)
-        leaks = find_feature_leaks(self.features, self.feature_names, labels, self.offsets, scale.worst)
+            counts = counts & (self.column("unit") == owners(self.offsets))
+        labels = np.where(counts, np.nan_to_num(basis.labels), np.nan)
+        leaks = find_feature_leaks(self.features, self.feature_names, labels, self.offsets, basis.scale.worst)
         return replace(self, schema=replace(self.schema, leaks=leaks))
 
-    def to_frame(self) -> pd.DataFrame:
-        """One table of ids, labels and features, which `harness.load` reads back. A log has a row for each position."""
-        features = pd.DataFrame(self.features, columns=list(self.feature_names))
+    def pooled(self, depth: int) -> "Dataset":
+        """With only the grades of the incumbent's top documents, and the rest as hidden truth."""
+        if (grades := self.evidence.grades) is None:
+            raise ConfigError("data.pool.depth hides human judgments, and this data has none.")
+        kept = grades.with_labels(np.where(self.incumbent_ranks("data.pool.depth") < depth, grades.labels, np.nan))
+        evidence = replace(self.evidence, grades=replace(kept, outside=grades.outside.assign(label=np.nan)))
+        note = f"Labels outside the incumbent's top {depth} are hidden; only the true figures use them."
+        return replace(
+            self,
+            evidence=evidence,
+            truth=self.truth or Truth(grades.labels, grades.outside.filter(["query", "doc", "label"])),
+        ).noting(note)
+
+    def feature_frame(self, rows: Array | slice = slice(None)) -> pd.DataFrame:
+        features = pd.DataFrame(self.features[rows], columns=list(self.feature_names))
         for name, levels in self.schema.categories.items():
             features[name] = pd.Categorical.from_codes(features[name].fillna(-1).astype(int), levels)
-        roles = ["query", "doc", "label", "incumbent", "fold", "weight", "group", "time", "segment"]
-        given = [name for name in roles if self.has(name) and name not in features]
-        judges = {MODEL + name: f"model_label {name}" for name in self.judges}
-        frame = pd.concat([self.rows[[*given, *judges]].rename(columns=judges), features], axis=1)
-        frame = frame.drop(columns=["label"] * self.schema.scale.from_model)
-        if self.clicks is None:
+        return features
+
+    def to_frame(self) -> pd.DataFrame:
+        """One plain table of ids, labels and features. A log has a row for each position."""
+        evidence, features = self.evidence, self.feature_frame()
+        has_scores = self.incumbent is not None and self.incumbent.source != LOGGED_ORDER
+        roles = ["query", "doc", *["label"] * bool(evidence.grades), *[INCUMBENT] * has_scores]
+        roles += ["fold", "weight", "group", "time", "segment"]
+        given = self.rows.filter([name for name in roles if name not in features])
+        frame = pd.concat([given, evidence.judges.table.add_prefix("model_label "), features], axis=1)
+        if evidence.clicks is None:
             return frame
-        counts = self.clicks.table.set_index("row")
+        counts = evidence.clicks.table.set_index("row")
         if "propensity" in counts:
             counts = counts.assign(propensity=counts["propensity"] / counts["impressions"])
-        derived = ["label"] * self.schema.scale.from_clicks + ["incumbent"] * (self.schema.incumbent == LOGGED_ORDER)
-        return frame.drop(columns=derived).join(counts).reset_index(drop=True)
+        return frame.join(counts).reset_index(drop=True)
+
+    def parts(self) -> tuple[dict[str, Any], dict[str, pd.DataFrame]]:
+        """All its content but the features: some facts, and the tables that are not empty."""
+        evidence, baselines = self.evidence, self.baselines.items()
+        facts: dict[str, Any] = {"schema": plain(self.schema), "baselines": {n: each.source for n, each in baselines}}
+        tables = {
+            "candidates": self.candidates,
+            "shown": self.shown,
+            "judges": evidence.judges.table,
+            "baselines": pd.DataFrame({name: each.given for name, each in baselines}),
+            "nudged": pd.DataFrame({name: each.nudged for name, each in baselines if each.nudged is not None}),
+        }
+        if grades := evidence.grades:
+            facts |= {"scale": list(map(float, grades.scale)), "only_positives": grades.only_positives}
+            tables |= {"grades": grades.table, "outside": grades.outside}
+        if evidence.clicks:
+            tables["clicks"] = evidence.clicks.table
+        if self.truth:
+            tables |= {"truth": pd.DataFrame({"label": self.truth.labels}), "truth_outside": self.truth.outside}
+        return facts, {name: table.reset_index(drop=True) for name, table in tables.items() if table.size}
 
     @cached_property
     def fingerprint(self) -> str:
         """Equal for equal content."""
-        state = xxhash.xxh3_128(np.ascontiguousarray(self.features).reshape(-1).view(np.uint8).data)
-        for table in (self.rows, self.outside, *([self.clicks.table] if self.clicks else [])):
-            for _, cells in table.items():
-                is_text = cells.dtype == "str"
-                hashes = hash_text(cells) if is_text else pd.util.hash_array(cells.to_numpy(), categorize=False)
-                state.update(hashes.data)
-        return digest(state.hexdigest(), list(self.rows), plain(self.schema))
-
-    def save(self, store: Path) -> Path:
-        """Keep a snapshot under the fingerprint, unless the store has it already."""
-        folder = store / self.fingerprint
-        if not folder.exists():
-            with staged(folder) as draft:
-                draft.mkdir()
-                np.save(draft / "features.npy", self.features)
-                rows = self.rows.reset_index(drop=True)
-                pyarrow.feather.write_feather(rows, draft / "rows.arrow", "uncompressed", chunksize=len(rows))
-                self.outside.to_parquet(draft / "outside.parquet", index=False)
-                if self.clicks:
-                    self.clicks.table.to_parquet(draft / "clicks.parquet", index=False)
-                write_json(draft / "schema.json", {"format": FORMAT, **plain(self.schema)})
-        return folder
-
-    @classmethod
-    def open(cls, folder: Path) -> "Dataset":
-        """A snapshot, memory-mapped so that processes share them."""
-        version, stored = read_versioned(folder / "schema.json", FORMAT)
-        schema = parse(Schema, stored)
-        features = np.asarray(np.load(folder / "features.npy", mmap_mode="r"))
-        if version < 3:
-            rows = pd.read_parquet(folder / "rows.parquet")
-        else:
-            rows = pyarrow.feather.read_table(folder / "rows.arrow", memory_map=True).to_pandas(split_blocks=True)
-        outside = pd.read_parquet(folder / "outside.parquet", use_threads=False)
-        clicks = Clicks(pd.read_parquet(log), len(rows)) if (log := folder / "clicks.parquet").exists() else None
-        data = cls(features, rows, schema, outside, clicks)
-        data = _from_format_1(data) if version == 1 else data
-        vars(data)["fingerprint"] = folder.name
-        release_memory()
-        return data
-
-
-def _from_format_1(data: Dataset) -> Dataset:
-    """It took the labels as they were, kept no leaks or units, and had another name for the input's order."""
-    only_positives = bool(np.isnan(data.labels).any() and np.nanmin(data.labels) > 0)
-    schema = replace(data.schema, scale=Scale(0.0, float(np.nanmax(data.labels)), only_positives))
-    return replace(data, rows=data.rows.rename(columns={"position": "input_order"}), schema=schema).with_leaks()
+        facts, tables = self.parts()
+        features = bytes_digest(np.ascontiguousarray(self.features).reshape(-1).view(np.uint8).data)
+        contents = {name: hash_table(table) for name, table in tables.items()}
+        return digest(features, facts, contents, list(self.shown), self.evidence.judges.names)

@@ -7,6 +7,7 @@ import pandas as pd
 import pyarrow as pa
 
 from harness.arrays import Array, scramble
+from harness.files import bytes_digest
 from harness.io.spool import blocks_of
 from harness.jit import kernel
 from harness.machine import in_threads
@@ -45,6 +46,15 @@ def _hash_parts(features: Array, first_columns: list[int]) -> Array:
         return _hash_slices(words, np.append(starts + first_columns, len(words)))
 
     return np.concatenate([np.empty(0, np.uint64), *in_threads(hash_block, blocks_of(*features.shape))])
+
+
+def hash_table(table: pd.DataFrame) -> dict[str, str]:
+    """A digest of each column."""
+
+    def hashes(cells: pd.Series) -> Array:
+        return hash_text(cells) if cells.dtype == "str" else pd.util.hash_array(cells.to_numpy(), categorize=False)
+
+    return {name: bytes_digest(hashes(cells).data) for name, cells in table.items()}
 
 
 def combine(first: Array, second: Array) -> Array:

@@ -1,7 +1,6 @@
 """Judgments and existing runs become `Dataset` without features: a row for each document that any of them names."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TypeAlias
@@ -11,20 +10,19 @@ import pandas as pd
 
 from harness.arrays import Array
 from harness.config import Columns, DataConfig
-from harness.data.assemble import number_docs, with_clicks, with_units
+from harness.data.assembly import human_grades, joined_clicks, noting_clicks, with_units
+from harness.data.baselines import looks_like_ranks
 from harness.data.click_log import check_no_log_keys
-from harness.data.columns import assign_roles, role_values
-from harness.data.dataset import SHOWN, Dataset, Schema
+from harness.data.dataset import Dataset, Given, Schema
+from harness.data.evidence import Evidence, no_judgments
+from harness.data.grades import no_match
 from harness.data.hashing import hash_text, pair_keys
-from harness.data.incumbent import looks_like_ranks
-from harness.data.judge_files import judge_files, read_model_labels
-from harness.data.labels import no_match
-from harness.data.model_labels import join_model_labels, opinion
-from harness.data.reading import Given, Votes, merge_votes, name_of, read_frames, read_votes
-from harness.data.scale import Scale, decide_scale
+from harness.data.judges import join_model_labels, judge_files, read_model_labels
+from harness.data.sheets import Sheet, name_of, read_judgments
 from harness.errors import ConfigError, DataError, some, suggest
 from harness.io.cells import as_numbers
 from harness.io.column_names import find
+from harness.io.layout import Purpose, read_pairs
 from harness.io.paths import list_files
 from harness.io.reader import Source
 from harness.io.text import decoding, format_of, where
@@ -36,47 +34,43 @@ RunSource: TypeAlias = Path | pd.DataFrame | str | Array
 
 
 def read_runs(
-    judgments: Given, sources: Sequence[RunSource], config: DataConfig
+    judgments: Given | Dataset, sources: Sequence[RunSource], config: DataConfig
 ) -> tuple[Dataset, list[tuple[Array, Array]]]:
     """The data, and each run's rows in it with their scores, in the run's own order."""
     notes, cautions = list[str](), set[str]()
-    needs_doc = any(isinstance(source, Path | pd.DataFrame) for source in sources)
-    votes = read_votes(judgments, config, notes, needs_doc)
-    if "doc" not in votes.rows:
-        votes.rows["doc"] = number_docs(votes.rows)
-    votes = votes.joinable()
-    merged, read = merge_votes(votes, config, notes), partial(_read, votes=votes, config=config, cautions=cautions)
-    judged, files = merged.rows, judge_files(config, [] if votes.table is None else list(votes.table))
-    scale = Scale()
-    if votes.counts is None:
+    if isinstance(judgments, Dataset):
+        sheet, source = Sheet.of(judgments), "the data"
+    else:
+        needs_doc, source = any(isinstance(run, Path | pd.DataFrame) for run in sources), name_of(judgments)
+        sheet = read_judgments(judgments, Purpose.judgments(config), notes, needs_doc).numbered()
+    if not sheet.clicks:
         check_no_log_keys(config)
-    if votes.counts is not None and not len(judged):  # every result that was shown is known
-        scale = Scale(from_clicks=True)
-        judged = votes.rows[votes.rows["pair"].isin(votes.counts["pair"])][["query", "doc"]].assign(label=np.nan)
-    elif not len(judged) and (files or len(merged.model_labels)):
-        judged, scale = votes.rows[["query", "doc"]].assign(label=np.nan), Scale(from_model=True)
-    elif not (judged["label"] > (config.scale or (0,))[0]).any():
-        raise DataError(f"{name_of(judgments)} has no label above the worst grade, so no run can be told from another.")
-    known, found = _with_runs(judged, sources, read)
-    known = join_model_labels(known, pd.concat([merged.model_labels, read_model_labels(files, known, config)]), notes)
-    if scale.from_model:
-        known["label"] = opinion(known)
-        scale = replace(scale, best=known["label"].max())
-    elif not scale.from_clicks:
-        returned = np.bincount(np.concatenate([rows for rows, _ in found]), minlength=len(known)) > 0
-        matched = returned[known["label"].notna()]
+    files = judge_files(config, list(sheet.scores))
+    judged = _with_evidence(sheet.merged(config, notes), bool(files), source, config)
+    rows, found = _with_runs(judged, sources, partial(_read, sheet=sheet, config=config, cautions=cautions))
+    model_labels = pd.concat([sheet.model_labels, read_model_labels(files, rows, config)])
+    judges = join_model_labels(rows, rows[[]], model_labels, notes)
+    if rows["label"].count():
+        returned = np.bincount(np.concatenate([own for own, _ in found]), minlength=len(rows)) > 0
+        matched = returned[rows["label"].notna()]
         notes.append(f"{matched.mean():.1%} of {len(matched):,} judgments are of a document that some run returns.")
-        has_unjudged = known["label"][known["query"].isin(judged["query"].unique())].hasnans
-        scale = decide_scale(judged["label"].to_numpy(), has_unjudged, votes.form, config, name_of(judgments), notes)
-    rows = known.assign(label=known["label"] - scale.worst, input_order=np.arange(len(known)))
-    if "junk" in rows:
-        rows["junk"] = rows["junk"].eq(True)
-    features = np.empty((len(rows), 0), np.float32)
-    rows = with_units(_with_descriptions(rows, votes.rows, config.columns), features, False, notes)
-    data = Dataset(features, rows, Schema(notes=tuple(notes), scale=scale, cautions=tuple(cautions)))
-    if votes.counts is None:
-        return data, found
-    return with_clicks(replace(data, rows=rows.assign(pair=pair_keys(rows))), votes.counts), found
+    has_unjudged = rows["label"][rows["query"].isin(judged["query"].unique())].hasnans
+    grades = human_grades(rows, no_judgments(), has_unjudged, sheet, source, config, notes)
+    evidence = Evidence(grades, joined_clicks(sheet, rows) if sheet.clicks else None, judges)
+    features, (rows, shown) = np.empty((len(rows), 0), np.float32), _described(rows, sheet, config.columns)
+    candidates = with_units(rows, np.arange(len(rows)), features, False, notes)
+    data = Dataset(candidates, features, evidence, Schema(notes=tuple(notes), cautions=tuple(cautions)), shown)
+    return noting_clicks(data, sheet.clicks), found
+
+
+def _with_evidence(sheet: Sheet, has_judges: bool, source: str, config: DataConfig) -> pd.DataFrame:
+    """The pairs that are judged or, if none is, those that were shown or that a model may have labelled."""
+    rows = sheet.rows.filter(["query", "doc", "label", "junk"])
+    if not rows["label"].count() and (sheet.clicks or has_judges or len(sheet.model_labels)):
+        return rows[sheet.clicks.known] if sheet.clicks else rows
+    if not (rows["label"] > (config.scale or (0,))[0]).any():
+        raise DataError(f"{source} has no label above the worst grade, so no run can be told from another.")
+    return rows.dropna(subset="label")
 
 
 def _with_runs(
@@ -127,48 +121,45 @@ def _check_once(run: pd.DataFrame, in_order: Array) -> None:
         )
 
 
-def _with_descriptions(rows: pd.DataFrame, votes: pd.DataFrame, columns: Columns) -> pd.DataFrame:
+def _described(rows: pd.DataFrame, sheet: Sheet, columns: Columns) -> tuple[pd.DataFrame, pd.DataFrame]:
     """A table of judgments may also give each query's text, group and segment, and each document's title."""
-    shown = [name for name in votes if name.startswith(SHOWN)]
-    if len(shown) < len(columns.show or ()):
+    if len(sheet.shown.columns) < len(columns.show or ()):
         raise ConfigError(f"data.columns.show names {some(columns.show or ())}, and the judgments lack some of them.")
-    for name in shown:
-        rows[name] = pd.Series(pair_keys(rows)).map(votes[name].groupby(pair_keys(votes)).first()).astype("str")
+    shown = rows[[]]
+    if len(sheet.shown.columns):
+        shown = sheet.shown.groupby(pair_keys(sheet.rows)).first().reindex(pair_keys(rows)).set_axis(rows.index)
     for role in ("text", "group", "segment"):
-        if role in votes:
-            rows[role] = rows["query"].map(votes.groupby("query")[role].first()).astype("str")
+        if role in sheet.rows:
+            rows[role] = rows["query"].map(sheet.rows.groupby("query")[role].first()).astype("str")
         elif name := getattr(columns, role, None):
             raise ConfigError(f"data.columns.{role} names {name!r}, and the judgments have no such column.")
-    return rows
+    return rows, shown
 
 
 def _from_table(source: Source, config: DataConfig) -> pd.DataFrame:
     """With scores, or else ranks."""
-    frame, origin = read_frames(source, config)
-    query, doc = (name and find(name, list(frame)) for name in (config.columns.query, config.columns.doc))
-    file, (score, rank) = origin["file"].iloc[0], (find(name, list(frame)) for name in ("score", "rank"))
-    roles = assign_roles(frame, DataConfig(columns=Columns(query, doc)), file, ("query", "doc"))
-    if "doc" not in roles or not (column := score or rank):
-        raise DataError(f"As a run, {file} needs the columns query, doc and score or rank, and has {some(frame, 10)}.")
-    values = as_numbers(frame[column], origin, f"column {column!r}")
-    return role_values(frame, origin, roles).assign(score=values if score else -values)
+    batch, layout = read_pairs(source, config, "score", "rank")
+    if not (layout.one("doc") and (column := layout.one("score") or layout.one("rank"))):
+        file, names = batch.origin["file"].iloc[0], some(batch.frame, 10)
+        raise DataError(f"As a run, {file} needs the columns query, doc and score or rank, and has {names}.")
+    values = layout.numbers(batch, column)
+    return layout.rows(batch).assign(score=values if layout.one("score") else -values)
 
 
-def _beside_the_judgments(source: str | Array, votes: Votes) -> pd.DataFrame:
-    rows = votes.rows[["query", "doc", "file", "line"]]
+def _beside_the_judgments(source: str | Array, sheet: Sheet) -> pd.DataFrame:
+    rows = sheet.rows[["query", "doc", "file", "line"]]
     if not isinstance(source, str):
-        if "log_row" in votes.rows and source.shape[:1] > (votes.rows["log_row"].max(),):
-            source = source[votes.rows["log_row"]]  # a score for each impression: those of each pair's first
+        if "place" in sheet.rows and source.ndim == 1 and len(source) > sheet.rows["place"].max():
+            source = np.append(source, np.nan)[sheet.rows["place"]]  # in a log, those of each pair's first impression
         if source.shape != (len(rows),):
             raise DataError(f"A run needs one score for each of the data's {len(rows):,} rows, not {source.shape}.")
         return rows.assign(score=as_numbers(pd.Series(source), rows, "the score"))
-    columns = [] if votes.table is None else list(votes.table)
+    columns = list(sheet.scores)
     name = source[1:] if source[:1] in ("+", "-") and source not in columns else source
-    if votes.table is None or (column := find(name, columns)) is None:
+    if (column := find(name, columns)) is None:
         raise ConfigError(f"The run {source!r} is neither a column of the data nor a file. {suggest(name, columns)}")
-    scores = as_numbers(votes.table[column], rows, f"column {column!r}")
-    evidence = votes.rows if "label" in votes.rows else votes.rows.assign(label=0.0)
-    if name == source and looks_like_ranks(scores, evidence, column):
+    scores, labels = as_numbers(sheet.scores[column], rows, f"column {column!r}"), sheet.rows.get("label", 0.0)
+    if name == source and looks_like_ranks(scores, rows["query"], np.asarray(labels), column):
         raise DataError(
             f"Column {column!r} looks like a rank, where lower is better. Name the run '-{column}', "
             f"or '+{column}' if higher is better."
@@ -176,7 +167,7 @@ def _beside_the_judgments(source: str | Array, votes: Votes) -> pd.DataFrame:
     return rows.assign(score=-scores if source == f"-{name}" else scores)
 
 
-def _read(source: RunSource, votes: Votes, config: DataConfig, cautions: set[str]) -> pd.DataFrame:
+def _read(source: RunSource, sheet: Sheet, config: DataConfig, cautions: set[str]) -> pd.DataFrame:
     """A row without a score was not returned."""
     if isinstance(source, Path):
         with decoding(config.encoding):
@@ -186,7 +177,7 @@ def _read(source: RunSource, votes: Votes, config: DataConfig, cautions: set[str
     elif isinstance(source, pd.DataFrame):
         run = _from_table(source, config)
     else:  # a pair may have a row for each rater
-        run = _beside_the_judgments(source, votes).drop_duplicates(["query", "doc", "score"])
+        run = _beside_the_judgments(source, sheet).drop_duplicates(["query", "doc", "score"])
     if (is_self := run["query"] == run["doc"]).any() and config.self_matches == "drop":
         run = run[~is_self]
     elif is_self.any() and is_self.sum() > _BY_CHANCE * run["query"].nunique():

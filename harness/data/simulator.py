@@ -8,10 +8,10 @@ import pandas as pd
 from harness.arrays import Array, descending, offsets_of, places, run_offsets, spread
 from harness.config import Simulator
 from harness.data.dataset import Schema
-from harness.data.hashing import pair_keys
-from harness.data.reading import Sheet
+from harness.data.evidence import Clicks
+from harness.data.sheets import Sheet
 
-POOL_DEPTH = 10
+PAGE = 10  # the results that are judged, or shown
 _GRADE_EDGES = (0.9, 1.7, 2.4, 3.1)
 _ASSESSOR_NOISE = 0.35
 _JITTER = 0.3  # of the incumbent's spread of scores, from one session to the next
@@ -19,7 +19,7 @@ _STRAY_CLICKS = 0.05
 
 
 def simulate(queries: int, seed: int, mean_length: int = 40) -> Sheet:
-    """Candidates with an assessor's grade as `label` and the true one as `truth`.
+    """Candidates with an assessor's grade as `label`, and the true one.
 
     Relevance comes from matching words, matching meaning, page quality and, for news queries,
     freshness. The incumbent sees words and quality only: it lacks `semantic`.
@@ -57,33 +57,38 @@ def simulate(queries: int, seed: int, mean_length: int = 40) -> Sheet:
             "query": pd.array([f"q{number + 1}" for number in range(queries)]).repeat(np.diff(offsets)),
             "doc": "d" + pd.Series(places(offsets) + 1).astype("str"),
             "label": np.digitize(seen(relevance, _ASSESSOR_NOISE), _GRADE_EDGES).astype(float),
-            "truth": np.digitize(relevance, _GRADE_EDGES).astype(float),
-            "incumbent": features["bm25_body"] / 2
-            + 0.6 * np.log(features["bm25_title"])
-            + 0.4 * np.log(features["pagerank"]),
             "segment": np.where(is_news, "news", "evergreen"),
             "file": "the built-in collection",
             "line": 0,
         }
     )
     roles = {"incumbent": "incumbent"} | dict.fromkeys(features, "feature")
-    schema = Schema(tuple(features), roles=roles, incumbent="incumbent")
-    return Sheet(rows, np.column_stack(list(features.values())).astype(np.float32), schema)
+    truth = np.digitize(relevance, _GRADE_EDGES).astype(float)
+    incumbent = features["bm25_body"] / 2 + 0.6 * np.log(features["bm25_title"]) + 0.4 * np.log(features["pagerank"])
+    return Sheet(
+        rows,
+        scores=pd.DataFrame({"incumbent": incumbent}),
+        features=np.column_stack(list(features.values())).astype(np.float32),
+        schema=Schema(tuple(features), roles=roles),
+        incumbent="incumbent",
+        truth=truth,
+    )
 
 
 def with_log(sheet: Sheet, config: Simulator) -> Sheet:
     """Clicks in place of judgments. Users look at position k with chance 1/k, and click more on higher grades."""
     random, rows = np.random.default_rng([config.seed, 1]), sheet.rows.drop(columns="label")
-    scores, offsets = rows["incumbent"].to_numpy(), run_offsets(rows["query"].array)
-    rows["pair"], position = pair_keys(rows), places(offsets) + 1
-    gains = (2 ** rows["truth"].to_numpy() - 1) / (2 ** len(_GRADE_EDGES) - 1)
-    attractiveness, on_page = _STRAY_CLICKS + (1 - _STRAY_CLICKS) * gains, position <= POOL_DEPTH
-    impressions, clicks = np.zeros((2, len(rows), POOL_DEPTH))
+    scores, offsets = sheet.scores[sheet.incumbent].to_numpy(), run_offsets(rows["query"].array)
+    position = places(offsets) + 1
+    assert sheet.truth is not None
+    gains = (2**sheet.truth - 1) / (2 ** len(_GRADE_EDGES) - 1)
+    attractiveness, on_page = _STRAY_CLICKS + (1 - _STRAY_CLICKS) * gains, position <= PAGE
+    impressions, clicks = np.zeros((2, len(rows), PAGE))
     for _ in range(config.sessions):
         shown = descending(random.normal(scores, _JITTER * scores.std()), offsets)[on_page]
         impressions[shown, position[on_page] - 1] += 1
         clicks[shown, position[on_page] - 1] += random.random(len(shown)) < attractiveness[shown] / position[on_page]
     row, place = np.nonzero(impressions)
-    counts = {"pair": rows["pair"].to_numpy()[row], "position": place + 1, "randomised": False}
+    counts = {"row": row, "position": place + 1, "randomised": False}
     counts |= {"impressions": impressions[row, place], "clicks": clicks[row, place]}
-    return replace(sheet, rows=rows, counts=pd.DataFrame(counts))
+    return replace(sheet, rows=rows, clicks=Clicks(pd.DataFrame(counts), len(rows)))

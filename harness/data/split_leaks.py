@@ -36,7 +36,7 @@ def find_split_leaks(data: Dataset, split: Split) -> list[SplitLeak]:
     side = np.zeros(len(data.query_ids), int)  # 0 for queries that never test
     for number, fold in enumerate(split.folds, start=1):
         side[fold.test] = number
-    queries = data.rows.iloc[data.offsets[:-1]]
+    queries = data.candidates.iloc[data.offsets[:-1]]
     related = {"text": list(same_text(queries))}
     if data.has("group"):
         related["group"] = [same_name(queries["group"])]
@@ -95,7 +95,7 @@ def _copies(data: Dataset, side: Array) -> Iterator[SplitLeak | None]:
         return
     # The same search at another time: its documents and their labels return, with some feature changed.
     has_relevant, searches = totals(data.labels > 0, data.offsets) > 0, []
-    for partial in (hash_text(data.rows["doc"]), *halves):
+    for partial in (hash_text(data.candidates["doc"]), *halves):
         alike = shared_rows(combine(partial, labels), data.offsets)
         alike = alike.where((alike.share >= COPY) & has_relevant[alike.first])
         relevant = np.add.reduceat(combine(partial, labels) * (data.labels > 0), data.offsets[:-1])

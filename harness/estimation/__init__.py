@@ -1,1 +1,1 @@
-"""What the judgments leave open: grades for unjudged documents, and which of them to judge next."""
+"""What the evidence leaves open: an estimator for each kind of it, and which documents to judge next."""

@@ -12,10 +12,10 @@ import pandas as pd
 import scipy
 
 from harness.arrays import Array, owners, spread
-from harness.data.clicks import Clicks
 from harness.data.dataset import Dataset
+from harness.data.evidence import Clicks
 
-Source = Literal["propensities", "randomised", "repeats", "assumed"]
+CurveSource = Literal["propensities", "randomised", "repeats", "assumed"]
 
 # Curves that the log cannot tell apart: 1 / position^exponent, from no bias to steeper than search logs have shown.
 ASSUMED_EXPONENTS = (0.0, 2.0)
@@ -33,7 +33,7 @@ _RIDGE = 30.0  # in clicks
 
 @dataclass(frozen=True, eq=False)
 class Curve:
-    source: Source
+    source: CurveSource
     log_examination: Array  # at positions from 1
     errors: Array  # standard errors of that
     exponent: float  # of the power law that fits it best
@@ -77,8 +77,9 @@ class Curve:
 
 def fit_curve(data: Dataset, features: tuple[str, ...], queries: Array | None = None) -> Curve:
     """From the best evidence that the log has, among the queries in a mask."""
-    assert data.clicks is not None
-    table, deepest = data.clicks.table, int(data.clicks.table["position"].max())
+    clicks = data.evidence.clicks
+    assert clicks is not None
+    table, deepest = clicks.table, int(clicks.table["position"].max())
     table = table if queries is None else table[spread(queries, data.offsets)[table["row"]]]
     if "propensity" in table:
         return _from_propensities(table, deepest)
@@ -98,7 +99,9 @@ def _same_result(data: Dataset) -> Array:
     """A number for each document of each query. Where each search has an id of its own, its text is the query."""
     if not data.has("text"):
         return np.arange(len(data))
-    return np.asarray(data.rows.groupby([data.rows["text"].fillna(data.rows["query"]), "doc"], sort=False).ngroup())
+    return np.asarray(
+        data.candidates.groupby([data.candidates["text"].fillna(data.candidates["query"]), "doc"], sort=False).ngroup()
+    )
 
 
 def _power_law(table: pd.DataFrame, deepest: int) -> Array:
@@ -115,7 +118,7 @@ def _from_propensities(table: pd.DataFrame, deepest: int) -> Curve:
     return Curve("propensities", logs - logs[0], np.zeros(deepest), exponent, 0.0)
 
 
-def _from_like_results(source: Source, table: pd.DataFrame, groups: Array, deepest: int) -> Curve:
+def _from_like_results(source: CurveSource, table: pd.DataFrame, groups: Array, deepest: int) -> Curve:
     """Within a group of equally attractive results, clicks fall on positions in proportion to their examinations.
 
     That is a multinomial likelihood, free of the attractiveness. The log curve is linear in log position between knots.

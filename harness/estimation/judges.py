@@ -1,20 +1,30 @@
 """Model judges: what their labels add to the other signals, going by the human labels, and whom their errors favour."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
+from scipy.special import logit
 
 from harness.arrays import Array
+from harness.estimation.assumptions import Assumption, odds_range
+from harness.estimation.lineup import Lineup, RankedRun
+from harness.estimation.relevance import RelevanceModel
+from harness.estimation.signals import Signals
 from harness.metrics.paired import standard_errors
 
 CLEAR = 3.0  # standard errors, beyond which a finding about a judge is not taken for chance
 MIN_CORRELATION = 0.3  # a weaker judge explains under a tenth of what is unknown: less than checking it would cost
 MIN_FAVOUR = 1 / 6  # of the judge's scale, which is half a grade from 0 to 3
 MIN_CHECKED = 20  # labels that people have judged too; fewer say nothing about a judge
-MAX_WEIGHT = 20  # of a randomly drawn judgment in a fit, so that one lucky draw cannot decide it
+_MAX_WEIGHT = 20  # of a randomly drawn judgment in a fit, so that one lucky draw cannot decide it
 _MAX_STEPS = 4  # a finer scale, or a score, is followed in as many straight pieces
+
+_SCALE_PRIOR = 5.0  # in log-odds, from a judge's lowest label to its highest
+_STEP_PRIOR = 1.0  # of one step, beyond its share of that
+_RIDGE = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,3 +122,118 @@ def doubt_left(judges: Sequence[Judge], documents: Array) -> Array:
     """For each document, that of the best judge that labelled it; 1 if none did."""
     doubts = [np.where(np.isnan(judge.labels[documents]), 1, judge.doubt) for judge in judges]
     return np.asarray(np.min([np.ones(len(documents)), *doubts], axis=0))
+
+
+@dataclass(frozen=True, eq=False)
+class AssistedModel(RelevanceModel):
+    """The relevance model with model labels among its inputs. The inherited fields are those of the one without.
+
+    A document that no useful judge has labelled keeps the estimate that it would have had without any. So whether a
+    document has a label, which may give away who pooled it, is never an input.
+    """
+
+    labelled: RelevanceModel  # of the documents that have one
+    doubt: float  # the share of the range of assumptions that still applies to them
+    plausible: tuple[float, float]  # factors on their odds, by that range
+
+    def about(self, documents: Array) -> Self:
+        return replace(super().about(documents), labelled=self.labelled.about(documents))
+
+    @property
+    def unassisted(self) -> RelevanceModel:
+        return RelevanceModel(**{name: getattr(self, name) for name in RelevanceModel.__dataclass_fields__})
+
+    def chances(self) -> Array:
+        chances = super().chances()
+        chances[np.searchsorted(self.unjudged, self.labelled.unjudged)] = self.labelled.chances()
+        return chances
+
+    def draws(self, assumptions: Sequence[Assumption], count: int) -> Iterator[list[Array]]:
+        narrowed = [Assumption(each.odds**self.doubt, 1 - (1 - each.trust) * self.doubt) for each in assumptions]
+        own = self.labelled.unjudged
+        for label_sets, better in zip(
+            super().draws(assumptions, count), self.labelled.draws(narrowed, count), strict=True
+        ):
+            for assumption, labels, theirs in zip(assumptions, label_sets, better, strict=True):
+                if assumption.model_labels:
+                    labels[own] = theirs[own]
+            yield label_sets
+
+    def shift(self, discounts: Array) -> float:
+        """The factor by which model labels change the odds of a run's unjudged results; 1 if it could be chance."""
+        weights, query = discounts[self.unjudged], self.collection.owner[self.unjudged]
+        heights = np.linspace(0, 1, len(self.grades))
+        without, with_labels = super().chances() @ heights, self.chances() @ heights
+        mean, error = standard_errors(np.bincount(query, weights * (with_labels - without))[:, None])
+        if not abs(mean[0]) > CLEAR * error[0]:
+            return 1.0
+        return float(np.exp(np.diff(logit(np.average([without, with_labels], axis=1, weights=weights)))[0]))
+
+    def is_shifted(self, discounts: Array) -> bool:
+        """Whether model labels move a run's unjudged results further than the range of assumptions would."""
+        return not min(self.plausible) <= self.shift(discounts) <= max(self.plausible)
+
+
+def checked_judges(lineup: Lineup, signals: Signals | None) -> list[Judge]:
+    """The model judges, if there are people's labels to hold them against."""
+    collection, evidence = lineup.collection, lineup.data.evidence
+    if not (evidence.grades and evidence.judges.names):
+        return []
+    weights = (1 / lineup.chances).clip(max=_MAX_WEIGHT)
+    known, human = np.zeros((len(collection), 0)), collection.grades.labels
+    if signals:
+        known, human = np.zeros((len(collection), len(signals.prior))), np.full(len(collection), np.nan)
+        known[signals.rows], human[signals.rows] = signals.columns, collection.grades.labels[signals.rows]
+    return [
+        Judge(name, collection.of_rows(evidence.judges.of(name)), human, collection.owner, known, weights)
+        for name in evidence.judges.names
+    ]
+
+
+def is_favoured(lineup: Lineup, run: RankedRun, judge: Judge) -> bool:
+    return judge.name in run.record.features or judge.favours(lineup.discounts(run.ranking) > 0)
+
+
+def assist(
+    lineup: Lineup, signals: Signals, judges: Sequence[Judge], fit: Callable[..., RelevanceModel], judged_later: Array
+) -> AssistedModel | None:
+    """None if the judges have labelled nothing that is unjudged. `fit` makes a model from signals."""
+    if not judges:
+        return None
+    doubts = doubt_left(judges, signals.rows)
+    rows, columns = signals.rows[doubts < 1], signals.columns[doubts < 1]
+    if not lineup.collection.unjudged[rows].any():
+        return None
+    doubt = float(doubts[doubts < 1].mean())
+    known = np.column_stack((columns / (columns.std(axis=0) + 1e-9), np.ones(len(rows))))
+    theirs = [_filled(judge.without_echo(judge.known @ signals.expected)[rows], known) for judge in judges]
+    theirs = [np.column_stack((climbed.mean(axis=1), climbed)) for climbed in theirs]
+    prior = np.concatenate([[_SCALE_PRIOR, *[_STEP_PRIOR] * (climbed.shape[1] - 1)] for climbed in theirs])
+    own = signals._replace(rows=rows, columns=columns)
+    model = fit(signals, weights=_undoing_selection(judges[0].weights, judged_later))
+    labelled, plausible = fit(own.joined(np.hstack(theirs), prior, prior)), odds_range(lineup.judged_share)
+    assisted = AssistedModel(**vars(model), labelled=labelled, doubt=doubt, plausible=plausible)
+    is_disputed = any(
+        assisted.is_shifted(lineup.discounts(run.ranking)) or any(is_favoured(lineup, run, judge) for judge in judges)
+        for run in lineup.distinct_runs
+    )
+    return replace(assisted, doubt=1.0) if is_disputed else assisted
+
+
+def _undoing_selection(weights: Array | None, judged_later: Array) -> Array | None:
+    """Model labels steer the list to judge, which would mislead a model that does not see them.
+
+    The later judgments together count as many as they are worth (Kish's effective size).
+    """
+    if weights is None or not judged_later.any():
+        return None
+    later = weights[judged_later]
+    return np.where(judged_later, weights * later.sum() / (later @ later), 1)
+
+
+def _filled(climbed: Array, known: Array) -> Array:
+    """Where only other judges gave a label, this one's is what the signals lead one to expect."""
+    given = ~np.isnan(climbed[:, 0])
+    ridge = _RIDGE * np.eye(known.shape[1])
+    weights = np.linalg.solve(known[given].T @ known[given] + ridge, known[given].T @ climbed[given])
+    return np.where(given[:, None], climbed, known @ weights)

@@ -12,16 +12,20 @@ import xxhash
 from harness.arrays import Array, totals
 from harness.config import Config
 from harness.data.dataset import Dataset
+from harness.data.evidence import LaterRounds
 from harness.data.feature_leaks import FeatureLeak
-from harness.data.judgments import Judgments
+from harness.data.hashing import pair_keys
 from harness.data.splits import Split, split_queries
-from harness.estimation.signals import POOL_DEPTH
+from harness.estimation.differences import Measurement
+from harness.estimation.examination import Curve, fit_curve
 from harness.metrics.collection import Collection
 from harness.metrics.grades import Grades, discounts
-from harness.metrics.metric import Metric, measure
+from harness.metrics.metric import Metric, condense, measure
 from harness.metrics.ranking import Ranking
 from harness.records.run import Run, RunName, RunRecord, Trace
 
+COMPLETE_DEPTH = 100  # "complete" judgments for imported runs reach this deep, as TREC's do
+_LEADING_RUNS = 12  # that get a term of their own in a model; more would each be fitted on too little
 _USUAL_DEPTH = 10  # the top of the list, for a metric without a cutoff
 
 
@@ -55,28 +59,23 @@ class RankedRun:
 class Lineup:
     config: Config
     collection: Collection
-    judgments: Judgments
     split: Split | None
     tested: Array  # masks over the collection's queries
     validated: Array
     runs: list[RankedRun]
 
     @classmethod
-    def of(cls, data: Dataset, runs: Mapping[RunName, Run], config: Config, judgments: Judgments) -> Self:
-        """The runs, on the held-out queries that have a judgment, or that a check of a model judge sampled."""
-        sampled = ~np.isnan(data.labels) & data.schema.scale.from_model & judgments.calibrate
-        data = judgments.applied_to(data)
-        tested = validated = totals(~np.isnan(data.labels) | sampled, data.offsets) > 0
+    def of(cls, data: Dataset, runs: Mapping[RunName, Run], config: Config) -> Self:
+        """The runs, on the held-out queries that the evidence says something about."""
+        tested = validated = totals(data.evidence.deciding.measurable, data.offsets) > 0
         split = split_queries(data, config.split) if data.has_features else None
-        if data.has("incumbent"):  # a log does not show production's order of a query that was only shuffled
-            tested = tested & (totals(~np.isnan(data.column("incumbent")), data.offsets) > 0)
+        if data.incumbent:  # a log does not show production's order of a query that was only shuffled
+            tested = tested & (totals(~np.isnan(data.incumbent.given), data.offsets) > 0)
         if split:
             tested, validated = tested & split.tested, validated & split.validated
         collection = Collection.of(data, tested | validated, config.eval.conventions)
         ranked = [RankedRun.of(name, run, collection) for name, run in runs.items()]
-        return cls(
-            config, collection, judgments, split, tested[collection.queries], validated[collection.queries], ranked
-        )
+        return cls(config, collection, split, tested[collection.queries], validated[collection.queries], ranked)
 
     @property
     def data(self) -> Dataset:
@@ -98,6 +97,10 @@ class Lineup:
         for run in self.runs:
             by_configuration.setdefault(run.configuration, []).append(run)
         return by_configuration
+
+    @property
+    def rankings(self) -> list[Ranking]:
+        return [run.ranking for run in self.runs]
 
     @property
     def configurations(self) -> list[str]:
@@ -133,7 +136,9 @@ class Lineup:
     def trusted_features(self) -> tuple[str, ...]:
         """Those that the estimate may use. The user may have had good reason to keep a column from every run."""
         used = {name for run in self.runs for name in run.record.features} or set(self.data.feature_names)
-        return tuple(name for name in self.honest_features if name in used and name not in self.data.judges)
+        return tuple(
+            name for name in self.honest_features if name in used and name not in self.data.evidence.judges.names
+        )
 
     def leaky_features(self, name: str) -> list[str]:
         """Those that a configuration was trained on, and that know the label."""
@@ -149,9 +154,48 @@ class Lineup:
     def has_unjudged(self) -> bool:
         return bool((self.collection.unjudged & self.collection.spread(self.tested)).any())
 
+    @cached_property
+    def known(self) -> Array:
+        """A mask of the documents whose relevance counts as known."""
+        return self.collection.of_rows(self.data.evidence.deciding.known, True)
+
+    @cached_property
+    def judged_share(self) -> float:
+        """Imported runs go far deeper than any metric looks, so only their tops count."""
+        seen = self.collection.is_candidate if self.data.has_features else self.stake > 0
+        return float(np.mean(self.collection.grades.judged[seen])) if seen.any() else 0.0
+
     @property
-    def decides_on_clicks(self) -> bool:
-        return self.data.schema.scale.from_clicks
+    def later(self) -> LaterRounds | None:
+        return self.data.evidence.grades.later if self.data.evidence.grades else None
+
+    @cached_property
+    def chances(self) -> Array:
+        """The one that each document had, if it was drawn at random for judging, and else 1."""
+        return self.collection.of_rows(self.later.chances, 1) if self.later else np.ones(len(self.collection))
+
+    @cached_property
+    def truth(self) -> Grades:
+        """The hidden grades. They are for the `true` view alone, and no estimator may read them."""
+        truth = self.data.truth
+        assert truth is not None
+        outside = (
+            truth.outside["label"].set_axis(pair_keys(truth.outside)).reindex(pair_keys(self.data.evidence.outside))
+        )
+        return self.collection.graded(self.collection.of_rows(truth.labels, outside.to_numpy()))
+
+    @cached_property
+    def curve(self) -> Curve | None:
+        return fit_curve(self.data, self.trusted_features) if self.data.evidence.clicks else None
+
+    @cached_property
+    def debiased_rates(self) -> Array | None:
+        """Clicks an examination, as though each document had one more at the average rate; NaN if never shown."""
+        if not ((clicks := self.data.evidence.clicks) and self.curve):
+            return None
+        looks = self.curve.examinations(clicks)
+        rates = (clicks.total + 1) / (looks + looks.sum() / clicks.total.sum())
+        return self.collection.of_rows(np.where(looks > 0, rates, np.nan))
 
     @cached_property
     def stake(self) -> Array:
@@ -160,12 +204,24 @@ class Lineup:
 
     def discounts(self, ranking: Ranking) -> Array:
         """Each document's discount in the ranking's top; 0 below it."""
-        depth = self.metric.depth or POOL_DEPTH
+        depth = self.metric.depth or COMPLETE_DEPTH
         by_document, top = np.zeros(len(self.collection)), ranking.top(depth)
         by_document[top.rows] = top.weights(discounts(depth))
         return by_document
 
-    def _values(self, rankings: Sequence[Ranking], grades: Grades, metric: Metric, queries: Array | None) -> Array:
-        values = np.column_stack([measure(metric, ranking, grades) for ranking in rankings])
+    def tops(self, rankings: Sequence[Ranking]) -> list[Ranking]:
+        """As much of each as the deciding metric looks at."""
+        return [ranking.top(self.metric.depth if self.metric.looks_at_top_only else None) for ranking in rankings]
+
+    def measure(
+        self, rankings: Sequence[Ranking], grades: Grades, metric: Metric | None = None, queries: Array | None = None
+    ) -> Measurement:
+        """By default the deciding metric, on the test queries."""
+        values = np.column_stack([measure(metric or self.metric, ranking, grades) for ranking in rankings])
         values[~(self.tested if queries is None else queries)] = np.nan
-        return values
+        return Measurement.exact(values)
+
+    def leading_runs(self, labels: Array) -> list[RankedRun]:
+        grades = self.collection.graded(labels)
+        means = np.nan_to_num(self.measure([condense(run.ranking, grades) for run in self.distinct_runs], grades).means)
+        return [self.distinct_runs[place] for place in np.argsort(-means, kind="stable")[:_LEADING_RUNS]]

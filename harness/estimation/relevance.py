@@ -8,11 +8,12 @@ have highly relevant ones. docs/methods.md has the formulas.
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
 from harness.arrays import Array
+from harness.estimation.assumptions import Assumption
 from harness.estimation.mixed_model import MixedFit, antithetic_draws, fit_mixed_logit
 from harness.estimation.signals import Signals
 from harness.jit import kernel
@@ -32,18 +33,6 @@ _LATER_WORTH = 1 / 3  # what is expected of a signal at the later steps, against
 _LEVEL_OUTSIDE_PRIOR = 1.5  # the odds outside the pool may well be a quarter, or four times, what the pool suggests
 _SLOPE_OUTSIDE_SHRINKAGE = 3  # a signal's slope changes outside the pool by less than the slope itself
 _OWN_FINDS_PRIOR = 0.5  # a run's top rank may tell a little more than the signals do
-
-
-class Assumption(NamedTuple):
-    """How unjudged documents might differ from what the model expects of them."""
-
-    odds: float = 1.0  # multiplies their odds of each step up the grades
-    trust: float = 1.0  # the share of the model's distinctions among them that is real
-    tilt: float = 0.0  # with clicks: added to the exponent of the examination curve
-    model_labels: bool = True  # whether they are used, if there are any
-
-
-AS_MODELLED = Assumption()
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from harness.arrays import Array
-from harness.data.incumbent import incumbent_scores
+from harness.estimation.lineup import COMPLETE_DEPTH, Lineup
 from harness.metrics.collection import Collection
 from harness.metrics.ranking import Ranking
 
@@ -25,7 +25,6 @@ _MAX_DEVIATIONS = 5  # so that an outlier cannot carry the linear model away
 _HUGE = 1e30  # a value beyond this stands for infinity
 _MIN_POOL_SPREAD = 0.1  # of a signal's spread over all documents: a narrow pool must not loosen its prior without end
 
-POOL_DEPTH = 100  # "complete" judgments for imported runs reach this deep, as TREC's do
 _LONG_LIST = 1000  # what a run's top is taken to be the top of, unless the runs all rank the same few candidates
 _NEARLY_ALL = 0.95
 _LIKENESS_DEPTH = 20  # runs are alike as far as their tops overlap
@@ -76,19 +75,25 @@ class Signals(NamedTuple):
         return type(self)(self.rows, self.columns[:, 1:], self.prior[1:], self.later_prior[1:], self.expected[1:])
 
 
+def signals_of(lineup: Lineup, labels: Array) -> Signals:
+    if lineup.trusted_features:
+        return from_features(lineup.collection, lineup.trusted_features, labels)
+    return from_ranks(lineup.collection, [run.ranking for run in lineup.distinct_runs], lineup.depth)
+
+
 def from_features(collection: Collection, names: tuple[str, ...], labels: Array) -> Signals:
     """Out-of-fold grades from trees and from a ridge regression: they err differently beyond the pool."""
     data = collection.data
     judged = np.flatnonzero(collection.grades.judged & collection.is_candidate)
     judged = judged[:: len(judged) // _MAX_ROWS + 1]
     columns = _out_of_fold_grades(collection, names, judged, labels[judged])
-    if data.has("incumbent"):
-        ranks = collection.ranks(collection.rank(np.arange(len(data)), incumbent_scores(data)))
+    if data.incumbent:
+        ranks = collection.ranks(collection.rank(np.arange(len(data)), data.incumbent.scores))
         columns = np.column_stack((-np.log(np.minimum(ranks, len(data))), columns))
     # One deviation of a signal is expected to be worth about one unit of log-odds.
     prior = 1 / np.maximum(columns[judged].std(axis=0), _MIN_POOL_SPREAD * columns.std(axis=0) + 1e-9)
     candidates = np.flatnonzero(collection.is_candidate)
-    return Signals.of(candidates, columns[candidates], prior, data.has("incumbent"))
+    return Signals.of(candidates, columns[candidates], prior, bool(data.incumbent))
 
 
 def _out_of_fold_grades(collection: Collection, names: tuple[str, ...], judged: Array, labels: Array) -> Array:
@@ -138,7 +143,7 @@ def from_ranks(collection: Collection, rankings: Sequence[Ranking], cutoff: int)
     """
     returned = np.zeros(len(collection), bool)
     for ranking in rankings:
-        returned[ranking.top(max(POOL_DEPTH, cutoff)).rows] = True
+        returned[ranking.top(max(COMPLETE_DEPTH, cutoff)).rows] = True
     rows = np.flatnonzero(returned)
     columns, votes = _heights(collection, rankings, rows), _votes(rankings)
     consensus = columns @ votes

@@ -17,20 +17,17 @@ from harness.metrics.ranking import Ranking, rank_some
 
 @dataclass(frozen=True, eq=False)
 class Collection:
-    """A query's candidates come first, then its judged documents that were not candidates.
-
-    Hidden truth is not here, so that no estimate can reach it.
-    """
+    """A query's candidates come first, then its judged documents that were not candidates."""
 
     data: Dataset
     conventions: Conventions
     queries: Array  # their numbers in the data
     offsets: Array
-    source: Array  # each document's row in the data, continuing into the rows of `data.outside`
+    source: Array  # each document's row in the data, continuing into the rows of its evidence's `outside`
 
     @classmethod
     def of(cls, data: Dataset, queries: Array, conventions: Conventions) -> "Collection":
-        outside = pd.Index(data.query_ids).get_indexer(data.outside["query"])
+        outside = pd.Index(data.query_ids).get_indexer(data.evidence.outside["query"])
         owner = np.concatenate((owners(data.offsets), outside))
         source = np.flatnonzero(queries[owner] & (owner >= 0))
         source = source[np.argsort(owner[source], kind="stable")]
@@ -40,25 +37,24 @@ class Collection:
     def __len__(self) -> int:
         return len(self.source)
 
-    def column(self, name: str) -> Array:
-        """A numeric column for each document; NaN where one outside the candidates has none."""
-        beyond = self.data.outside.get(name, np.full(len(self.data.outside), np.nan))
-        return np.asarray(np.concatenate((self.data.column(name), beyond))[self.source])
-
-    def of_rows(self, mask: Array) -> Array:
-        """A mask over the data's rows, as one over these documents."""
-        return np.asarray(np.append(mask, np.zeros(len(self.data.outside), bool))[self.source])
+    def of_rows(self, values: Array, outside: Array | float = np.nan) -> Array:
+        """A value for each document, from one for each of the data's rows and those for the documents outside them."""
+        beyond = np.broadcast_to(outside, len(self.data.evidence.outside))
+        return np.asarray(np.concatenate((values, beyond))[self.source])
 
     @cached_property
     def grades(self) -> Grades:
-        return self.graded(self.column("label"))
+        return self.graded(self.of_rows(self.data.labels, self.data.evidence.outside["label"].to_numpy()))
 
     def graded(self, labels: Array) -> Grades:
         return Grades(labels, self.offsets, self.conventions, self._junk)
 
     @cached_property
     def _junk(self) -> Array | None:
-        return self.column("junk") == 1 if self.data.has("junk") else None
+        grades = self.data.evidence.grades
+        if not (grades and "junk" in grades.table):
+            return None
+        return self.of_rows(grades.table["junk"].to_numpy(), grades.outside.get("junk", 0) == 1)
 
     @cached_property
     def is_candidate(self) -> Array:
@@ -90,7 +86,7 @@ class Collection:
 
     @cached_property
     def _place_of(self) -> Array:
-        places = np.full(len(self.data) + len(self.data.outside), -1)
+        places = np.full(len(self.data) + len(self.data.evidence.outside), -1)
         places[self.source] = np.arange(len(self))
         return places
 
@@ -108,7 +104,7 @@ class Collection:
 
     @cached_property
     def _by_docid(self) -> Array | None:
-        docs = self.data.rows["doc"]
+        docs = self.data.candidates["doc"]
         return tie_priority(self.conventions, self.source, lambda: docs.iloc[self.source.clip(max=len(docs) - 1)])
 
     def ranks(self, ranking: Ranking) -> Array:

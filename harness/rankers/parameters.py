@@ -8,8 +8,8 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from harness.data.columns import select_features
 from harness.data.dataset import Dataset
+from harness.data.features import select_features
 from harness.errors import UnsupportedError, some, suggest
 from harness.io.column_names import find
 from harness.objectives.builtin import Builtin

@@ -28,8 +28,52 @@ def study(stored: dict[str, Any]) -> dict[str, Any]:
 
 
 def summary(stored: dict[str, Any]) -> dict[str, Any]:
-    """Release 0.1.0 had a headline, and advised no change by itself."""
-    return {"decision": {"action": "keep", "text": stored.get("headline", "")}} | stored
+    """Release 0.1.0 had a headline, and advised no change by itself. Before 0.3.0, flags told the kind of evidence."""
+    data = stored.get("data", {})
+    flags = {"clicks": data.get("labels_are_clicks"), "model_labels": data.get("labels_are_a_models")}
+    kind = next(filter(flags.get, flags), "marks" if stored.get("only_positives") else "judgments")
+    return (
+        {"decision": {"action": "keep", "text": stored.get("headline", "")}}
+        | stored
+        | {"data": {"evidence": kind} | data}
+    )
+
+
+def snapshot(folder: Path, version: int, schema: dict[str, Any]) -> tuple[dict[str, Any], dict[str, pd.DataFrame]]:
+    """Formats 1 to 3 kept all but the clicks in one table of rows, under prefixed names."""
+    rows = pd.read_feather(folder / "rows.arrow") if version == 3 else pd.read_parquet(folder / "rows.parquet")
+    outside, scale, incumbent = (
+        pd.read_parquet(folder / "outside.parquet"),
+        schema.pop("scale", {}),
+        schema.pop("incumbent"),
+    )
+    if version == 1:  # it took the labels as they were, and kept no leaks or units
+        rows, labels = rows.rename(columns={"position": "input_order"}), rows["label"]
+        scale = {"worst": 0.0, "best": labels.max(), "only_positives": bool(labels.hasnans and labels.min() > 0)}
+
+    def taken(prefix: str, *names: str) -> pd.DataFrame:
+        found = [name for name in rows if name in names or (prefix and name.startswith(prefix))]
+        return pd.DataFrame({name.removeprefix(prefix): rows.pop(name) for name in found})
+
+    tables = {
+        "shown": taken("show:"),
+        "judges": taken("model:"),
+        "baselines": taken("", "incumbent").join(taken("baseline:"), how="outer"),
+        "nudged": taken("smoothed:"),
+        "grades": taken("", "label", "junk"),
+        "outside": outside.drop(columns="truth", errors="ignore"),
+        "truth": taken("", "truth").rename(columns={"truth": "label"}),
+        "truth_outside": outside.filter(["query", "doc"]).assign(label=outside.get("truth")).dropna(),
+        "clicks": pd.read_parquet(log) if (log := folder / "clicks.parquet").exists() else pd.DataFrame(),
+        "candidates": rows,
+    }
+    sources = {name: incumbent if name == "incumbent" else name for name in tables["baselines"]}
+    facts: dict[str, Any] = {"schema": schema, "baselines": sources, "costs": {}}
+    if scale.get("from_clicks") or scale.get("from_model"):  # the labels only stood in for people's
+        del tables["grades"]
+    else:
+        facts |= {"scale": [scale["worst"], scale["best"]], "only_positives": scale["only_positives"]}
+    return facts, {name: table for name, table in tables.items() if table.size}
 
 
 def trace(arrays: dict[str, Any]) -> dict[str, Any]:

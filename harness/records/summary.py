@@ -206,6 +206,7 @@ class DataFacts:
     label_range: tuple[float, float] | None
     scale: tuple[float, float] | None = None
     left_out: dict[str, str] = field(default_factory=dict)
+    evidence: str  # the kind that decides
     labels_are_clicks: bool = False  # then "judged" means shown, and the plain figure is on raw clicks
     labels_are_a_models: bool = False  # then "judged" means labelled by a model judge
     model_judges: tuple[str, ...] = ()

@@ -15,7 +15,7 @@ from harness.records.comparisons import Comparison
 from harness.records.summary import Summary, view_key
 from harness.report import leaderboard
 from harness.report.leaderboard import Row
-from harness.report.wording import figure_name, known, signed, view_name
+from harness.report.wording import figure_name, kind, signed, view_name
 
 STYLE: Any = {
     "font.size": 9,
@@ -143,7 +143,7 @@ def coverage(summary: Summary) -> Figure:
     for row in (row for row in leaderboard.rows(summary) if colours[row.name] != OTHER):
         shares = found[row.name].by_rank
         axes.plot(range(1, len(shares) + 1), shares, label=" " + _label(row), **colours[row.name]._asdict())
-    axes.set(xlabel="Rank", ylabel=known(summary).capitalize(), ylim=(-0.03, 1.03))
+    axes.set(xlabel="Rank", ylabel=kind(summary).known.capitalize(), ylim=(-0.03, 1.03))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     figure.legend(loc="outside lower center", ncols=2)
@@ -208,7 +208,7 @@ def curves(summary: Summary) -> Figure:
         axes.xaxis.set_major_locator(MaxNLocator(3))
         axes.margins(0.1)
         axes.invert_xaxis()
-    on_judged = f", {known(summary)} only" if summary.view == "estimated" else ""
+    on_judged = f", {kind(summary).known} only" if summary.view == "estimated" else ""
     figure.supxlabel(
         "Validation loss, falling to the right. Numbers are rounds; a faithful loss keeps the line rising.", size=9
     )

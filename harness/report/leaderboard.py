@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from harness.records.comparisons import Comparison
 from harness.records.summary import RunSummary, Summary, View, view_key
-from harness.report.wording import figure_name, known
+from harness.report.wording import figure_name, kind
 
 Compared = TypeVar("Compared", bound=Comparison)
 _OTHER_METRICS = 4
@@ -56,7 +56,7 @@ def columns(summary: Summary) -> dict[str, str]:
     headings = {view_key(summary.metric, view): figure_name(summary, view) for view in views(summary)}
     judged = f"judged@{summary.depth}"
     if summary.to_judge:
-        return headings | {judged: f"share of top {summary.depth} {known(summary)}"}
+        return headings | {judged: f"share of top {summary.depth} {kind(summary).known}"}
     others = [key for key in next(iter(summary.configurations.values())) if ":" not in key and key not in headings]
     return headings | {
         key: key for key in [k for k in others if k not in (judged, "calibration_error")][:_OTHER_METRICS]

@@ -6,6 +6,7 @@ from itertools import product
 from typing import get_args
 
 from harness.config import Conventions
+from harness.data.evidence import KINDS, Kind
 from harness.errors import count, quoted, some
 from harness.records.comparisons import Comparison, Effect, Interaction, Need, Recommendation
 from harness.records.summary import Summary, View
@@ -14,18 +15,6 @@ MEANINGS = {
     "probability": "a probability of relevance",
     "grade": "an expected grade",
     "order": "only an order within a query: do not threshold them or blend them across queries",
-}
-_VIEWS: dict[View, str] = {
-    "estimated": "estimated",
-    "plain": "unjudged as 0",
-    "condensed": "judged only",
-    "true": "true",
-}
-_CLICK_VIEWS: dict[View, str] = {
-    "estimated": "debiased",
-    "plain": "raw clicks",
-    "condensed": "shown only",
-    "true": "true",
 }
 ADVICE_DEPARTS = "This advice is for your next training. It rests on all runs, and not on the one that validated best."
 _OUTCOMES = {"better": "Better", "equivalent": "As good", "cannot_tell": "Too close to call", "worse": "Worse"}
@@ -82,19 +71,13 @@ def percent(value: float | None) -> str:
     return "–" if value is None else f"{value:.0%}"
 
 
+def kind(summary: Summary) -> Kind:
+    """Of the evidence that decides. It has the words for it."""
+    return KINDS[summary.data.evidence]
+
+
 def view_name(summary: Summary, view: View) -> str:
-    return (_CLICK_VIEWS if summary.data.labels_are_clicks else _VIEWS)[view]
-
-
-def known(summary: Summary) -> str:
-    """The word for a document that has a label."""
-    return (
-        "shown"
-        if summary.data.labels_are_clicks
-        else "model-labelled"
-        if summary.data.labels_are_a_models
-        else "judged"
-    )
+    return kind(summary).views.get(view, view)
 
 
 def figure_name(summary: Summary, view: View | None = None) -> str:

@@ -8,6 +8,7 @@ from typing import NamedTuple, get_args
 import numpy as np
 
 from harness.estimation.differences import Difference
+from harness.estimation.lineup import Lineup
 from harness.records.comparisons import Effect, Interaction, Need, Outcome, Recommendation
 from harness.records.study import spell
 from harness.review.contest import Contest
@@ -33,7 +34,7 @@ def values_of_the_winner(contest: Contest, grid: Grid) -> Values:
 
     def explicit(name: str) -> Values:
         """`auto` and the value that it stands for name one run, and the latter says more."""
-        used = contest.evaluator.seeds[name][0].record.settings
+        used = contest.lineup.seeds[name][0].record.settings
         return min(grid.values_of(name), key=lambda cell: [(v != spell(used.get(axis)), v) for axis, v in cell.items()])
 
     names = [name for name in (*contest.ranked_challengers, contest.baseline) if name in grid.cells.values()]
@@ -52,8 +53,8 @@ def choose_values(
 
     The winner's own value gives way only to a lead of some size. An ablation is always held against all features.
     """
-    evaluator, by_run = contest.evaluator, np.nan_to_num(contest.selection_scores)
-    scores = {name: float(evaluator.mean_of(name, by_run)) for name in grid.cells.values()}
+    by_run = np.nan_to_num(contest.selection_scores)
+    scores = {name: float(contest.lineup.mean_of(name, by_run)) for name in grid.cells.values()}
     best = dict(start) | ({WITHOUT: UNSET[WITHOUT]} if UNSET[WITHOUT] in grid.values(WITHOUT) else {})
 
     def depends(axis: str) -> Values:
@@ -75,7 +76,7 @@ def choose_values(
 
     for axis in [axis for axis in grid.axes if axis != WITHOUT] * _PASSES:
         leads = {value: lead(axis, value) for value in sorted(grid.values(axis), key=lambda v: (v == "auto", v))}
-        if max(leads.values()) > evaluator.config.eval.min_effect / 2:
+        if max(leads.values()) > contest.lineup.config.eval.min_effect / 2:
             best[axis] = max(leads, key=leads.__getitem__)
     return {axis: Choice(best[axis], within(axis), grid.applies(axis, best)) for axis in grid.axes}
 
@@ -95,12 +96,12 @@ def axis_effects(contest: Contest, grid: Grid, choices: Mapping[str, Choice]) ->
 
 
 def _measured(contest: Contest, effect: Effect, pairs: Sequence[Pair], difference: Difference) -> Effect:
-    evaluator, outcome = contest.evaluator, contest.read(difference)
+    outcome = contest.read(difference)
     seconds, reference_seconds = (
-        np.median([run.record.own_seconds or run.record.seconds for name in side for run in evaluator.seeds[name]])
+        np.median([run.record.own_seconds or run.record.seconds for name in side for run in contest.lineup.seeds[name]])
         for side in zip(*pairs, strict=True)
     )
-    if evaluator.data.schema.scale.from_model:
+    if contest.lineup.data.evidence.kind.is_opinion:
         outcome = None
     need, more = (None, None) if outcome else _what_it_would_take(contest, pairs, difference)
     return replace(
@@ -117,24 +118,27 @@ def _measured(contest: Contest, effect: Effect, pairs: Sequence[Pair], differenc
 def _what_it_would_take(contest: Contest, pairs: Sequence[Pair], difference: Difference) -> tuple[Need, int | None]:
     """Whichever addresses the largest source of doubt."""
     evaluator, noise = contest.evaluator, 2 * difference.critical * difference.sampling_error
-    if evaluator.data.schema.scale.from_model or (evaluator.model and difference.high - difference.low > 1.5 * noise):
+    if contest.lineup.data.evidence.kind.is_opinion or (
+        evaluator.estimator.is_modelled and difference.high - difference.low > 1.5 * noise
+    ):
         return "judgments", None
     if (seeds := _more_seeds(evaluator, pairs, difference)) is not None:
         return "seeds", seeds
-    return "queries", more_units(difference, evaluator.config.eval.min_effect)
+    return "queries", more_units(difference, contest.lineup.config.eval.min_effect)
 
 
 def _more_seeds(evaluator: Evaluator, pairs: Sequence[Pair], difference: Difference) -> int | None:
     """How many would settle it or, if the doubt is mostly the luck of the draws, would be a start."""
+    lineup = evaluator.lineup
     seeds, measurement = (
-        min(len(evaluator.seeds[name]) for pair in pairs for name in pair),
+        min(len(lineup.seeds[name]) for pair in pairs for name in pair),
         evaluator.measured("estimated"),
     )
-    squares, seen = evaluator.contrast(pairs) ** 2, seed_variance(evaluator, measurement)
-    luck = squares @ (luck_by_run(evaluator, measurement) + seen.on_these_queries - seen.on_any_queries)
-    if seeds == 1 and any(draws_at_random(evaluator.seeds[name][0].record) for pair in pairs for name in pair):
+    squares, seen = evaluator.contrast(pairs) ** 2, seed_variance(lineup, measurement)
+    luck = squares @ (luck_by_run(lineup, measurement) + seen.on_these_queries - seen.on_any_queries)
+    if seeds == 1 and any(draws_at_random(lineup.seeds[name][0].record) for pair in pairs for name in pair):
         luck = max(luck, _UNSEEN_LUCK * difference.error**2)
-    size = max(abs(difference.mean), evaluator.config.eval.min_effect)
+    size = max(abs(difference.mean), lineup.config.eval.min_effect)
     room = (difference.error * size / (difference.detectable or np.inf)) ** 2 - (difference.error**2 - luck)
     if luck > 0 and seeds * luck < _MAX_SEEDS * room:
         return max(ceil(seeds * luck / room) - seeds, _LEAST_MORE_SEEDS)
@@ -142,13 +146,13 @@ def _more_seeds(evaluator: Evaluator, pairs: Sequence[Pair], difference: Differe
 
 
 def recommend(
-    evaluator: Evaluator, grid: Grid, choices: Mapping[str, Choice], effects: Sequence[Effect]
+    lineup: Lineup, grid: Grid, choices: Mapping[str, Choice], effects: Sequence[Effect]
 ) -> tuple[Recommendation, ...]:
     recommendations = []
     for axis, (best, within, applies) in choices.items():
         own = [effect for effect in effects if effect.axis == axis]
         by_outcome = {outcome: [each for each in own if each.outcome == outcome] for outcome in get_args(Outcome)}
-        used = [evaluator.seeds[name][0].record.settings.get(axis) for name in grid.having({axis: best, **within})]
+        used = [lineup.seeds[name][0].record.settings.get(axis) for name in grid.having({axis: best, **within})]
         is_moot = any(each.matched for each in own) and not any(each.pairs for each in own) and not any(used)
         recommendations.append(
             Recommendation(

@@ -30,7 +30,7 @@ def check_settings(config: Config) -> None:
 
 
 def check_data(data: Dataset, config: Config) -> None:
-    gains(data.rows["label"].dropna().to_numpy(), config.eval.conventions.gain, "eval.gain")
+    gains(data.labels[~np.isnan(data.labels)], config.eval.conventions.gain, "eval.gain")
     if not (data.labels > 0).any():
         raise DataError("No label is above 0, so there is nothing relevant to rank. Check data.columns.label.")
     if (
@@ -52,15 +52,14 @@ def check_order_matters(data: Dataset, config: Config) -> None:
 
 
 def check_measurable(evaluator: Evaluator) -> None:
+    lineup = evaluator.lineup
     if not evaluator.measured().queries:
         raise ConfigError(
-            f"No held-out query has anything relevant, so {evaluator.metric} is undefined. "
+            f"No held-out query has anything relevant, so {lineup.metric} is undefined. "
             "Check eval.relevant and eval.gain."
         )
-    if len(evaluator.runs) > 1:
-        _check_orders(
-            [run.tied for run in evaluator.runs], evaluator.collection.grades, evaluator.metric, evaluator.tested
-        )
+    if len(lineup.runs) > 1:
+        _check_orders([run.tied for run in lineup.runs], lineup.collection.grades, lineup.metric, lineup.tested)
 
 
 def _check_orders(rankings: Sequence[Ranking], grades: Grades, metric: Metric, queries: Array | slice) -> None:

@@ -1,19 +1,20 @@
 """Every configuration against the baseline, and the choice of the winner."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from harness.arrays import Array
+from harness.estimation.assumptions import AS_MODELLED
 from harness.estimation.differences import Difference
-from harness.estimation.lineup import RankedRun
+from harness.estimation.estimator import Estimator
+from harness.estimation.lineup import Lineup, RankedRun
 from harness.records.comparisons import Outcome
 from harness.records.summary import Reason
 from harness.review.evaluator import Evaluator
 
 MIN_UNITS_FOR_EQUIVALENCE = 20  # fewer queries can all agree by chance
-_NEARLY_ALL = 0.95
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,9 +22,17 @@ class Contest:
     evaluator: Evaluator
     baseline: str  # a configuration
 
+    @property
+    def estimator(self) -> Estimator:
+        return self.evaluator.estimator
+
+    @property
+    def lineup(self) -> Lineup:
+        return self.evaluator.lineup
+
     @cached_property
     def challengers(self) -> list[str]:
-        return [name for name in self.evaluator.configurations if name != self.baseline]
+        return [name for name in self.lineup.configurations if name != self.baseline]
 
     @cached_property
     def against_baseline(self) -> dict[str, Difference]:
@@ -38,40 +47,41 @@ class Contest:
         With unjudged documents it is the mean of the estimate and of its most cautious form, since the model alone
         favours runs that share its errors, and condensed lists cannot see what a run finds outside the pool.
         """
-        evaluator = self.evaluator
-        rankings = [run.valid for run in evaluator.runs if run.valid is not None]
+        evaluator, lineup = self.evaluator, self.lineup
+        rankings = [run.valid for run in lineup.runs if run.valid is not None]
         if not rankings:
             return evaluator.measured("estimated").means
-        estimates = evaluator.estimate(rankings, evaluator.assumptions[:2], evaluator.validated)
-        scores = np.full(len(evaluator.runs), np.nan)
-        scores[[run.valid is not None for run in evaluator.runs]] = np.mean([each.means for each in estimates], axis=0)
+        assumptions = list(dict.fromkeys([AS_MODELLED, self.estimator.range.cautious]))
+        estimates = self.estimator.estimate(rankings, assumptions, lineup.validated)
+        scores = np.full(len(lineup.runs), np.nan)
+        scores[[run.valid is not None for run in lineup.runs]] = np.mean([each.means for each in estimates], axis=0)
         return scores
 
     @cached_property
     def ranked_challengers(self) -> list[str]:
         """The best first, by what the winner is chosen by."""
         scores = np.nan_to_num(self.selection_scores, nan=-1e9)
-        return sorted(self.challengers, key=lambda name: -self.evaluator.mean_of(name, scores))
+        return sorted(self.challengers, key=lambda name: -self.lineup.mean_of(name, scores))
 
     @cached_property
     def winner(self) -> str | None:
-        evaluator = self.evaluator
-        eligible = (name for name in self.ranked_challengers if evaluator.seeds[name][0].record.kind != "baseline")
-        return next((name for name in eligible if not evaluator.leaky_features(name)), None)
+        eligible = (name for name in self.ranked_challengers if self.lineup.seeds[name][0].record.kind != "baseline")
+        return next((name for name in eligible if not self.lineup.leaky_features(name)), None)
 
     def representative(self, name: str) -> RankedRun:
         """Of a configuration's seeds, the one that validated best."""
-        scores = dict(zip(self.evaluator.runs, np.nan_to_num(self.selection_scores), strict=True))
-        return max(self.evaluator.seeds[name], key=scores.__getitem__)
+        scores = dict(zip(self.lineup.runs, np.nan_to_num(self.selection_scores), strict=True))
+        return max(self.lineup.seeds[name], key=scores.__getitem__)
 
     def outcome(self, name: str) -> tuple[Outcome, Reason | None]:
         """How a configuration stands against the baseline and, for `cannot_tell`, why."""
         difference = self.against_baseline[name]
         outcome = self.read(difference)
-        if outcome and not self._is_contradicted(name, outcome):
+        condensed = partial(self.evaluator.compare, name, self.baseline, "condensed")
+        if outcome and not self.estimator.contradicts(outcome, self.lineup.seeds[self.baseline][0], condensed):
             return outcome, None
         if self.read(difference, difference.modelled_interval):
-            return "cannot_tell", "position_bias" if self.evaluator.rests_on_the_curve else "unjudged"
+            return "cannot_tell", self.estimator.doubt
         return "cannot_tell", "few_queries" if difference.units < MIN_UNITS_FOR_EQUIVALENCE else "noise"
 
     @cached_property
@@ -79,7 +89,7 @@ class Contest:
         """The other honest challengers. How the baseline stands is the verdict, and is not asked twice."""
         if (winner := self.winner) is None:
             return {}
-        others = [name for name in self.challengers if name != winner and not self.evaluator.leaky_features(name)]
+        others = [name for name in self.challengers if name != winner and not self.lineup.leaky_features(name)]
         return dict(zip(others, self.evaluator.compare_together([[(name, winner)] for name in others]), strict=True))
 
     def outcome_against_winner(self, name: str) -> Outcome:
@@ -91,57 +101,38 @@ class Contest:
     @cached_property
     def contenders(self) -> list[str]:
         """Challengers that may lead the winner by an amount that matters, partly for want of judgments."""
-        evaluator, min_effect = self.evaluator, self.evaluator.config.eval.min_effect
-        if evaluator.model is None:
+        min_effect = self.lineup.config.eval.min_effect
+        if not self.estimator.is_modelled:
             return []
         return [
             name
             for name in self.ranked_challengers
             if (lag := self.against_winner.get(name))
-            and evaluator.seeds[name][0].record.kind != "baseline"
+            and self.lineup.seeds[name][0].record.kind != "baseline"
             and lag.high > min_effect
             and lag.high - lag.mean - lag.critical * lag.sampling_error > min_effect / 2
         ]
 
     def discount_gap(self, name: str) -> Array:
         """How much more a configuration counts on each test document than the baseline does."""
-        evaluator = self.evaluator
+        lineup = self.lineup
         ours, theirs = (
-            np.mean([evaluator.discounts(run.ranking) for run in evaluator.seeds[side]], axis=0)
+            np.mean([lineup.discounts(run.ranking) for run in lineup.seeds[side]], axis=0)
             for side in (name, self.baseline)
         )
-        return np.asarray((ours - theirs) * evaluator.collection.spread(evaluator.tested))
+        return np.asarray((ours - theirs) * lineup.collection.spread(lineup.tested))
 
     def choice_gap(self, name: str) -> Array:
         """The same against the winner, in the rankings that it is chosen by."""
-        evaluator = self.evaluator
         ours, theirs = (
-            np.mean([evaluator.discounts(run.valid or run.ranking) for run in evaluator.seeds[side]], axis=0)
+            np.mean([self.lineup.discounts(run.valid or run.ranking) for run in self.lineup.seeds[side]], axis=0)
             for side in (name, str(self.winner))
         )
         return np.asarray(ours - theirs)
 
     def read(self, difference: Difference, interval: tuple[float, float] | None = None) -> Outcome | None:
-        settings, (low, high) = self.evaluator.config.eval, interval or difference.interval
+        settings, (low, high) = self.lineup.config.eval, interval or difference.interval
         if difference.p_value <= 1 - settings.confidence and (low > 0 or high < 0):
             return "better" if low > 0 else "worse"
         within = -settings.min_effect < low and high < settings.min_effect
         return "equivalent" if within and difference.units >= MIN_UNITS_FOR_EQUIVALENCE else None
-
-    def _is_contradicted(self, name: str, outcome: Outcome) -> bool:
-        """Whether the judged documents alone clearly say otherwise."""
-        evaluator = self.evaluator
-        if not evaluator.has_unjudged or evaluator.is_calibrated:
-            return False
-        if evaluator.model is None:  # only positives are marked
-            return self._baseline_chose_the_marks() and outcome != "better"
-        judged = evaluator.compare(name, self.baseline, "condensed")
-        margin = evaluator.config.eval.min_effect if outcome == "equivalent" else 0
-        return bool((judged.low > margin and outcome != "better") or (judged.high < -margin and outcome != "worse"))
-
-    def _baseline_chose_the_marks(self) -> bool:
-        """The incumbent did. An imported baseline may have, if it returns nearly all that is marked."""
-        baseline, relevant = self.evaluator.seeds[self.baseline][0], self.evaluator.collection.grades.relevant
-        if baseline.record.kind != "imported":
-            return baseline.record.is_incumbent
-        return bool(relevant[baseline.ranking.rows].sum() >= _NEARLY_ALL * relevant.sum())

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
+from harness.data.evidence import KINDS
 from harness.errors import count, quoted, some
 from harness.records.summary import Decision, Summary, Verdict
 from harness.review.audits.finding import Finding
@@ -56,9 +57,7 @@ def decide(summary: Summary) -> Decision:
         and (verdict.reason in ("unjudged", "position_bias") or verdict.unjudged.outweighs_noise)
     ):
         task = f"Have the {count(summary.to_judge.documents, 'result')} in `to_judge.csv` judged before deciding"
-        why = f"whether {winner} beats {baseline} depends on results that nobody has judged"
-        if summary.data.labels_are_clicks:
-            why = f"these clicks cannot show whether {winner} beats {baseline}"
+        why = KINDS[summary.data.evidence].why_open.format(winner=winner, baseline=baseline)
         return Decision(action="judge", text=f"{task}: {why}.")
     unit = "groups of related test queries" if verdict.units < verdict.queries else "test queries"
     more = f"about {verdict.more_units:,} more" if verdict.more_units else "more"

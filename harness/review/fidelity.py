@@ -29,8 +29,8 @@ _MAX_ROWS, _SCALING_ROWS = 100_000, 10_000  # on which a loss is taken, and on w
 
 def loss_fidelity(contest: Contest, own_losses: Mapping[str, type[Loss]]) -> tuple[Fidelity, ...]:
     """The best guide first. Loss and metric both see only the documents whose grades are known."""
-    evaluator = contest.evaluator
-    if not (runs := [run for run in evaluator.runs if run.trace and not evaluator.leaky_features(run.configuration)]):
+    evaluator, lineup = contest.evaluator, contest.lineup
+    if not (runs := [run for run in lineup.runs if run.trace and not lineup.leaky_features(run.configuration)]):
         return ()
     models = {xxhash.xxh3_64_digest(model[0].tobytes()): model for run in runs for model in _models(evaluator, run)}
     scores, by_model = zip(*(models[key] for key in sorted(models)), strict=True)
@@ -40,20 +40,20 @@ def loss_fidelity(contest: Contest, own_losses: Mapping[str, type[Loss]]) -> tup
         return ()
     found = {}
     for name, (objective, users) in _swept_losses(runs, own_losses).items():
-        shares = [share_below(run.trace.gradient_by_rank, evaluator.metric.depth) for run in users if run.trace]
+        shares = [share_below(run.trace.gradient_by_rank, lineup.metric.depth) for run in users if run.trace]
         below = float(np.mean(known)) if (known := [share for share in shares if share is not None]) else None
         with suppress(UnsupportedError):  # its settings do not fit the test grades
             bound, few = sample.bind(objective)
             losses = np.column_stack([bound.query_losses(sample.scaled(few, each)) for each in scores])
             found[name] = agreement.of(losses), objective.loss.family, below
-    return _ranked(found, len(scores), evaluator.config.eval.confidence)
+    return _ranked(found, len(scores), lineup.config.eval.confidence)
 
 
 def _models(evaluator: Evaluator, run: RankedRun) -> Iterator[tuple[Array, Array]]:
     """The run and each of its checkpoints: raw scores by row of the data, and the metric by query."""
     assert run.trace is not None
     final = logit(run.scores.clip(1e-12, 1 - 1e-12)) if run.record.meaning == "probability" else run.scores
-    place, order = evaluator.runs.index(run), np.argsort(run.rows)
+    place, order = evaluator.lineup.runs.index(run), np.argsort(run.rows)
     yield final[order].astype(np.float32), evaluator.measured(evaluator.judged_view).values[:, place]
     for name, by_run in evaluator.checkpoints.items():
         yield getattr(run.trace, name)[order].astype(np.float32), by_run[:, place]
@@ -63,13 +63,17 @@ class _Sample:
     """The test rows with a known grade, in as many queries as are quick to score many times."""
 
     def __init__(self, evaluator: Evaluator, measured: Array) -> None:
-        collection = evaluator.collection
-        labels = evaluator.judged_grades.labels if evaluator.model else np.nan_to_num(collection.grades.labels)
+        collection = evaluator.lineup.collection
+        labels = (
+            evaluator.estimator.known_grades.labels
+            if evaluator.estimator.is_modelled
+            else np.nan_to_num(collection.grades.labels)
+        )
         known = collection.is_candidate & ~np.isnan(labels)
         sizes = collection.total(known) * measured
         self.queries = (sizes > 0) & (np.cumsum(sizes) - sizes < _MAX_ROWS)  # their order is that of a hash
         known &= collection.spread(self.queries)
-        tested = np.sort(next(run.rows for run in evaluator.runs if run.trace))
+        tested = np.sort(next(run.rows for run in evaluator.lineup.runs if run.trace))
         self._places, self._labels = np.searchsorted(tested, collection.source[known]), labels[known]
         self._offsets = np.unique(kept_offsets(known, collection.offsets))
         self._keys = reseed(hash_text(collection.query_ids[self.queries]), 0)

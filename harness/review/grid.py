@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from harness.estimation.lineup import Lineup
 from harness.records.comparisons import Effect, Interaction
 from harness.records.study import AskedCell
 from harness.review.evaluator import Evaluator, Pair
@@ -27,9 +28,9 @@ class Match(NamedTuple):
 class Grid:
     """Seeds are averaged, and runs that use a leaky feature are left out."""
 
-    def __init__(self, evaluator: Evaluator, requests: Sequence[AskedCell], axes: Sequence[str]) -> None:
+    def __init__(self, lineup: Lineup, requests: Sequence[AskedCell], axes: Sequence[str]) -> None:
         self.axes = [axis for axis in axes if axis != "seed"]
-        honest = {r.record.id: r.configuration for r in evaluator.runs if not evaluator.leaky_features(r.configuration)}
+        honest = {r.record.id: r.configuration for r in lineup.runs if not lineup.leaky_features(r.configuration)}
         self.cells = {
             tuple(request.choices.get(axis, UNSET.get(axis, "default")) for axis in self.axes): honest[request.run]
             for request in requests
@@ -96,7 +97,7 @@ def find_interactions(evaluator: Evaluator, grid: Grid, anchor: Values) -> tuple
     found: dict[tuple[str, str], Interaction] = {}
     tested = zip(squares, evaluator.compare_settings(halves, "estimated"), strict=True)
     for square, half in sorted(tested, key=lambda each: -abs(each[1].mean)):
-        is_clear = (half.low > 0 or half.high < 0) and 4 * abs(half.mean) >= evaluator.config.eval.min_effect
+        is_clear = (half.low > 0 or half.high < 0) and 4 * abs(half.mean) >= evaluator.lineup.config.eval.min_effect
         if is_clear and square.axes not in found:
             here, there = (evaluator.compare_settings([pairs], "estimated")[0] for pairs in (square.here, square.there))
             found[square.axes] = Interaction(
@@ -121,7 +122,7 @@ def two_axes(
     )
 
     def mean(values: Values) -> float:
-        return float(np.mean([evaluator.mean_of(name, means) for name in grid.having(values)] or np.nan))
+        return float(np.mean([evaluator.lineup.mean_of(name, means) for name in grid.having(values)] or np.nan))
 
     rows, columns = (pd.Index(grid.values(axis), name=axis) for axis in (down, across))
     return pd.DataFrame([[mean({down: row, across: column}) for column in columns] for row in rows], rows, columns)

@@ -18,15 +18,16 @@ _MAX_SHOWN = 20
 
 def segments(contest: Contest, winner: str) -> tuple[Segment, ...]:
     """These intervals are not corrected for being many."""
-    evaluator, collection = contest.evaluator, contest.evaluator.collection
-    kinds = {"list length": _length_bands(contest.representative(winner).tied.sizes, evaluator.tested)}
-    if evaluator.data.has("segment"):
-        kinds["segment"] = pd.Series(evaluator.data.by_query("segment")[collection.queries]).fillna("(none)")
-    if evaluator.model:
+    lineup = contest.lineup
+    evaluator, collection = contest.evaluator, lineup.collection
+    kinds = {"list length": _length_bands(contest.representative(winner).tied.sizes, lineup.tested)}
+    if lineup.data.has("segment"):
+        kinds["segment"] = pd.Series(lineup.data.by_query("segment")[collection.queries]).fillna("(none)")
+    if evaluator.estimator.is_modelled:
         kinds["judgments"] = pd.Series(np.where(collection.grades.relevant_count > 0, "resolved", "unresolved"))
     found = []
     for kind, names in kinds.items():
-        common = names[evaluator.tested].value_counts().head(_MAX_SEGMENTS).sort_index().index
+        common = names[lineup.tested].value_counts().head(_MAX_SEGMENTS).sort_index().index
         for name in common if len(common) > 1 else ():
             lead = evaluator.compare(winner, contest.baseline, queries=(names == name).to_numpy())
             if lead.queries:
@@ -38,9 +39,14 @@ def by_query(contest: Contest, winner: str) -> pd.DataFrame:
     """The winner and the baseline on each query, the greatest loss first."""
     evaluator = contest.evaluator
     ours, theirs = (
-        evaluator.mean_of(name, evaluator.measured("estimated").values) for name in (winner, contest.baseline)
+        contest.lineup.mean_of(name, evaluator.measured("estimated").values) for name in (winner, contest.baseline)
     )
-    columns = {"query": evaluator.collection.query_ids, "winner": ours, "baseline": theirs, "difference": ours - theirs}
+    columns = {
+        "query": contest.lineup.collection.query_ids,
+        "winner": ours,
+        "baseline": theirs,
+        "difference": ours - theirs,
+    }
     return pd.DataFrame(columns).dropna().sort_values(["difference", "query"], ignore_index=True)
 
 
@@ -55,13 +61,13 @@ def _length_bands(sizes: Array, tested: Array) -> pd.Series:
 
 def examples(contest: Contest, winner: str, by_query: pd.DataFrame) -> tuple[Example, ...]:
     """The queries that gained most, then those that lost most."""
-    evaluator = contest.evaluator
+    lineup = contest.lineup
     gained = by_query[by_query["difference"] > 0].iloc[::-1].head(_EACH_WAY)
     lost = by_query[by_query["difference"] < 0].head(_EACH_WAY)
     runs = [contest.representative(name) for name in (contest.baseline, winner)]
-    places = pd.Index(evaluator.collection.query_ids).get_indexer([*gained["query"], *lost["query"]])
+    places = pd.Index(lineup.collection.query_ids).get_indexer([*gained["query"], *lost["query"]])
     return tuple(
-        side_by_side(evaluator.collection, place, {run.name: run.ranking for run in runs}, evaluator.depth, difference)
+        side_by_side(lineup.collection, place, {run.name: run.ranking for run in runs}, lineup.depth, difference)
         for place, difference in zip(places, [*gained["difference"], *lost["difference"]], strict=True)
     )
 
@@ -70,27 +76,21 @@ def side_by_side(
     collection: Collection, query: int, rankings: dict[str, Ranking], depth: int, difference: float | None
 ) -> Example:
     """`rankings` are the baseline's and then the winner's, by name."""
-    data, scale = collection.data, collection.data.schema.scale
+    data = collection.data
     old, new = (ranking.rows[ranking.offsets[query] : ranking.offsets[query + 1]] for ranking in rankings.values())
 
     def results(documents: np.ndarray, others: np.ndarray) -> tuple[Result, ...]:
         documents = documents[: min(depth, _MAX_SHOWN)]
-        rows = data.rows.iloc[collection.source[documents]]
-        shown = data.shown(collection.source[documents]).fillna("").to_numpy().tolist()
-        grades, elsewhere = collection.grades.labels[documents] + scale.worst, pd.Index(others).get_indexer(documents)
-        grades = grades * np.nan if scale.from_clicks else grades
-        clicks = [
-            (round(data.clicks.total[row]), round(data.clicks.impressions[row]))
-            if data.clicks and scale.from_clicks
-            else None
-            for row in collection.source[documents]
-        ]
+        rows, elsewhere = collection.source[documents], pd.Index(others).get_indexer(documents)
+        shown, cited = data.shown.iloc[rows].fillna("").to_numpy().tolist(), map(data.evidence.deciding.cite, rows)
         return tuple(
-            Result(doc=doc, shown=tuple(filter(None, texts)), grade=grade, clicks=clicked, other_rank=rank + 1 or None)
-            for doc, texts, grade, clicked, rank in zip(rows["doc"], shown, grades, clicks, elsewhere, strict=True)
+            Result(doc=doc, shown=tuple(filter(None, texts)), grade=grade, clicks=clicks, other_rank=rank + 1 or None)
+            for doc, texts, (grade, clicks), rank in zip(
+                data.ids["doc"].iloc[rows], shown, cited, elsewhere, strict=True
+            )
         )
 
-    text = data.rows["text"].iloc[data.offsets[collection.queries[query]]] if data.has("text") else None
+    text = data.candidates["text"].iloc[data.offsets[collection.queries[query]]] if data.has("text") else None
     baseline, winner = rankings
     return Example(
         query=collection.query_ids[query],

@@ -8,7 +8,7 @@ import pandas as pd
 
 from harness.arrays import Array
 from harness.config import AXES, parse
-from harness.estimation.lineup import RankedRun
+from harness.estimation.lineup import Lineup, RankedRun
 from harness.metrics.definitions import calibration_error
 from harness.metrics.metric import Metric
 from harness.metrics.paired import wins_ties_losses
@@ -50,24 +50,23 @@ def describe_run(record: RunRecord, name: RunName, swept: Sequence[str]) -> RunS
 
 def measure_runs(contest: Contest, described: Sequence[RunSummary]) -> tuple[RunSummary, ...]:
     """With their figures, for those that have scores."""
+    lineup = contest.lineup
     evaluator, by_id = contest.evaluator, {run.id: run for run in described}
     means, estimated = _means(evaluator), evaluator.measured("estimated").means
-    for place, run in enumerate(evaluator.runs):
+    for place, run in enumerate(lineup.runs):
         name = run.configuration
         metrics: dict[str, Number] = {key: values[place] for key, values in means.items()}
         if run.record.meaning == "probability":
-            metrics["calibration_error"] = _calibration(evaluator, run)
-        seeds = estimated[[other.configuration == name for other in evaluator.runs]]
+            metrics["calibration_error"] = _calibration(lineup, run)
+        seeds = estimated[[other.configuration == name for other in lineup.runs]]
         by_id[run.record.id] = replace(
             by_id[run.record.id],
             metrics=metrics,
-            leaks=tuple(evaluator.leaky_features(name)),
+            leaks=tuple(lineup.leaky_features(name)),
             validation=contest.selection_scores[place] if run.valid is not None else None,
-            gradient_below_cutoff=share_below(run.trace.gradient_by_rank, evaluator.metric.depth)
-            if run.trace
-            else None,
+            gradient_below_cutoff=share_below(run.trace.gradient_by_rank, lineup.metric.depth) if run.trace else None,
             seed_spread=seeds.std(ddof=1) if len(seeds) > 1 else None,
-            missing_queries=tuple(evaluator.collection.query_ids[evaluator.tested & (run.ranking.sizes == 0)]),
+            missing_queries=tuple(lineup.collection.query_ids[lineup.tested & (run.ranking.sizes == 0)]),
             against_baseline=against_baseline(contest, name) if name != contest.baseline else None,
             against_winner=Comparison(**lag.as_comparison()) if (lag := contest.against_winner.get(name)) else None,
         )
@@ -84,7 +83,7 @@ def average_seeds(runs: Sequence[RunSummary]) -> dict[str, dict[str, Number]]:
 
 def against_baseline(contest: Contest, name: str) -> AgainstBaseline:
     difference = contest.against_baseline[name]
-    wins, ties, losses = (None, None, None) if contest.evaluator.model else wins_ties_losses(difference.by_query)
+    wins, ties, losses = (None, None, None) if contest.estimator.is_modelled else wins_ties_losses(difference.by_query)
     return AgainstBaseline(**difference.as_comparison(), wins=wins, ties=ties, losses=losses)
 
 
@@ -101,18 +100,19 @@ def mean_curves(runs: Sequence[RankedRun]) -> pd.DataFrame | None:
 
 def _means(evaluator: Evaluator) -> dict[str, Array]:
     """Every figure that is reported, for each run."""
-    views: list[View] = ["plain", "condensed", "true"] if evaluator.data.has("truth") else ["plain", "condensed"]
-    metrics = [evaluator.metric, Metric("judged", evaluator.depth), *map(Metric.parse, evaluator.config.eval.metrics)]
+    lineup = evaluator.lineup
+    views: list[View] = ["plain", "condensed", "true"] if lineup.data.truth else ["plain", "condensed"]
+    metrics = [lineup.metric, Metric("judged", lineup.depth), *map(Metric.parse, lineup.config.eval.metrics)]
     means = {
         view_key(metric, view): evaluator.measured(view, metric).means
         for metric in metrics
         for view in (views[:1] if metric.is_coverage else views)
     }
-    return means | {view_key(evaluator.metric, "estimated"): evaluator.measured("estimated").means}
+    return means | {view_key(lineup.metric, "estimated"): evaluator.measured("estimated").means}
 
 
-def _calibration(evaluator: Evaluator, run: RankedRun) -> float:
-    grades, settings = evaluator.collection.grades, run.record.settings
+def _calibration(lineup: Lineup, run: RankedRun) -> float:
+    grades, settings = lineup.collection.grades, run.record.settings
     judged = run.tied.keep(grades.judged[run.tied.rows])
     loss = Logistic(settings.get("objective.threshold"), settings.get("objective.mapping")).fitted(grades.values)
     return calibration_error(judged.scores, loss.targets(grades.labels[judged.rows], np.zeros(len(judged.rows), bool)))
@@ -120,11 +120,11 @@ def _calibration(evaluator: Evaluator, run: RankedRun) -> float:
 
 def smaller_run(contest: Contest, runs: Sequence[RunSummary]) -> str | None:
     """The smallest of those that are clearly not behind the winner by an amount that matters."""
-    if contest.winner is None or contest.evaluator.data.schema.scale.from_model:
+    if contest.winner is None or contest.lineup.data.evidence.kind.is_opinion:
         return None
     costs, floor = (
         {run.name: run.cost for run in runs if run.kind == "trained"},
-        -contest.evaluator.config.eval.min_effect,
+        -contest.lineup.config.eval.min_effect,
     )
     sizes = {name: cost.bytes for name in contest.challengers if (cost := costs.get(contest.representative(name).name))}
     small = [name for name, size in sizes.items() if size <= _MUCH_SMALLER * sizes.get(contest.winner, 0)]

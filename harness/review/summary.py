@@ -9,9 +9,11 @@ import pandas as pd
 
 from harness.config import Config
 from harness.data.dataset import Dataset
-from harness.data.judgments import Judgments
+from harness.data.rounds import Rounds
 from harness.data.splits import split_queries
-from harness.estimation.judging import choose_to_judge
+from harness.estimation.estimator import estimator_for
+from harness.estimation.lineup import Lineup
+from harness.estimation.to_judge import choose_to_judge
 from harness.metrics.metric import Metric
 from harness.objectives.loss import Loss
 from harness.records.run import Run, library_versions
@@ -49,19 +51,22 @@ def review(
     data: Dataset,
     runs: Sequence[Run],
     config: Config,
-    judgments: Judgments | None = None,
+    rounds: Rounds | None = None,
     history: History | None = None,
     own_losses: Mapping[str, type[Loss]] | None = None,
 ) -> Summary:
-    """`judgments` are those added since the data was read. Failed runs are listed, and the rest compared.
+    """`rounds` has the judgments added since the data was read. Failed runs are listed, and the rest compared.
 
     `own_losses` are the user's that the runs name as their target, already imported.
     """
     check_settings(config)
-    judgments, history = Judgments() if judgments is None else judgments, history or History()
+    history, fingerprint, data = (
+        history or History(),
+        data.fingerprint,
+        rounds.applied_to(data) if rounds is not None else data,
+    )
     records, axes = [run.record for run in runs], swept_axes(history.requests)
-    names, contest = name_runs(records, axes), hold_contest(data, runs, config, judgments, axes)
-    labelled = contest.evaluator.data if contest else judgments.applied_to(data)
+    names, contest = name_runs(records, axes), hold_contest(data, runs, config, axes)
     split = split_queries(data, config.split).description if data.has_features else None
     summary = Summary(
         name=history.name,
@@ -71,9 +76,7 @@ def review(
         swept=tuple(axes),
         not_applicable=not_applicable(history.requests, records, axes),
         conventions=config.eval.conventions,
-        data=describe_data(
-            labelled, "a DataFrame" if history.from_frame else config.data.path, data.fingerprint, split
-        ),
+        data=describe_data(data, "a DataFrame" if history.from_frame else config.data.path, fingerprint, split),
         cells=Cells(
             asked=len(history.requests),
             distinct=len({request.run for request in history.requests} - {None}),
@@ -90,9 +93,7 @@ def review(
     return replace(summary, decision=decide(summary), cautions=cautions(summary, findings), headline=headline(summary))
 
 
-def hold_contest(
-    data: Dataset, runs: Sequence[Run], config: Config, judgments: Judgments, axes: Sequence[str] = ()
-) -> Contest | None:
+def hold_contest(data: Dataset, runs: Sequence[Run], config: Config, axes: Sequence[str] = ()) -> Contest | None:
     """Among the runs that have scores, if any has. A baseline whose training failed gives way to the usual one."""
     names = name_runs([run.record for run in runs], axes)
     check_contributors(config.judge.contributors, names)
@@ -100,12 +101,13 @@ def hold_contest(
         return None
     failed = {label for name in names.values() for label in name} - {label for name in scored for label in name}
     baseline = choose_baseline(None if config.baseline in failed else config.baseline, list(scored))
-    evaluator = Evaluator.of(data, scored, config, judgments)
+    evaluator = Evaluator(estimator_for(Lineup.of(data, scored, config)))
     check_measurable(evaluator)
     return Contest(evaluator, baseline)
 
 
 def _with_findings(summary: Summary, contest: Contest, findings: Mapping[str, Finding], history: History) -> Summary:
+    lineup = contest.lineup
     evaluator, winner = contest.evaluator, contest.winner
     voided = any(finding.voids_verdict for finding in findings.values())
     verdict = reach_verdict(contest, voided, history.before_judgments)
@@ -114,14 +116,14 @@ def _with_findings(summary: Summary, contest: Contest, findings: Mapping[str, Fi
     worst = (
         [] if each_query is None else each_query[each_query["difference"] < 0].head(_WORST_QUERIES).to_dict("records")
     )
-    is_open = evaluator.model or evaluator.has_unjudged or evaluator.data.schema.scale.from_model
+    is_open = evaluator.estimator.is_modelled or lineup.has_unjudged or lineup.data.evidence.kind.is_opinion
     listed = list_to_judge(contest) if is_open else None
     return replace(
         summary,
-        depth=evaluator.depth,
+        depth=lineup.depth,
         queries=evaluator.measured().queries,
         verdict=verdict,
-        flags=_flags(evaluator, findings),
+        flags=_flags(lineup, findings),
         runs=runs,
         baseline=contest.representative(contest.baseline).name,
         audits={
@@ -134,10 +136,10 @@ def _with_findings(summary: Summary, contest: Contest, findings: Mapping[str, Fi
         to_judge=None if listed is None else ToJudge(documents=len(listed), random=(listed["probability"] < 1).sum()),
         smaller_run=smaller_run(contest, runs) if verdict and not verdict.is_withheld else None,
         configurations=average_seeds(runs),
-        only_positives=evaluator.has_unjudged and evaluator.model is None,
+        only_positives=lineup.has_unjudged and not contest.estimator.is_modelled,
         tables=Tables(
             by_query=each_query,
-            curves=mean_curves(evaluator.runs),
+            curves=mean_curves(lineup.runs),
             to_judge=listed,
             examples=examples(contest, winner, each_query) if winner else (),
         ),
@@ -145,7 +147,7 @@ def _with_findings(summary: Summary, contest: Contest, findings: Mapping[str, Fi
 
 
 def _with_settings(summary: Summary, contest: Contest, history: History) -> Summary:
-    evaluator, grid = contest.evaluator, Grid(contest.evaluator, history.requests, summary.swept)
+    evaluator, grid = contest.evaluator, Grid(contest.lineup, history.requests, summary.swept)
     if not (grid.axes and grid.cells):
         return summary
     start = values_of_the_winner(contest, grid)
@@ -156,12 +158,12 @@ def _with_settings(summary: Summary, contest: Contest, history: History) -> Summ
         summary,
         effects=effects,
         interactions=interactions,
-        recommendations=recommend(evaluator, grid, choices, effects) if stands else (),
+        recommendations=recommend(contest.lineup, grid, choices, effects) if stands else (),
         tables=replace(summary.tables, grid=two_axes(evaluator, grid, interactions, effects)),
     )
 
 
-def _flags(evaluator: Evaluator, findings: Mapping[str, Finding]) -> tuple[Flag, ...]:
+def _flags(lineup: Lineup, findings: Mapping[str, Finding]) -> tuple[Flag, ...]:
     """The raised findings, the most severe first."""
     flags = [
         Flag(
@@ -169,7 +171,7 @@ def _flags(evaluator: Evaluator, findings: Mapping[str, Finding]) -> tuple[Flag,
             status=found.status,
             message=found.message,
             evidence=found.evidence or {},
-            runs=tuple(run.name for name in found.configurations for run in evaluator.seeds[name]),
+            runs=tuple(run.name for name in found.configurations for run in lineup.seeds[name]),
             severity=found.severity,
             action=found.action,
         )
@@ -184,7 +186,8 @@ def list_to_judge(contest: Contest) -> pd.DataFrame:
 
     While the choice of the winner is open, so is how the contenders differ on the queries that choose it.
     """
-    evaluator, queries = contest.evaluator, contest.evaluator.tested
+    lineup = contest.lineup
+    queries = lineup.tested
     if contest.winner:
         leaders = contest.ranked_challengers[: _RUNNERS_UP + 1]
         others = np.mean([contest.discount_gap(name) ** 2 for name in leaders], axis=0)
@@ -192,7 +195,7 @@ def list_to_judge(contest: Contest) -> pd.DataFrame:
         if contest.contenders:
             gaps = [contest.choice_gap(name) ** 2 for name in contest.contenders[:_CONTENDERS]]
             stake = np.hypot(stake, np.sqrt(np.mean(gaps, axis=0)))
-            queries = queries | (evaluator.collection.total(np.sum(gaps, axis=0)) > 0)
+            queries = queries | (lineup.collection.total(np.sum(gaps, axis=0)) > 0)
     else:
-        stake = evaluator.discounts(evaluator.runs[0].ranking)
-    return choose_to_judge(evaluator.collection, evaluator.model, stake, queries, evaluator.depth, evaluator.config)
+        stake = lineup.discounts(lineup.runs[0].ranking)
+    return choose_to_judge(contest.estimator, stake, queries)

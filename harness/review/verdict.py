@@ -7,13 +7,12 @@ from math import ceil
 import numpy as np
 
 from harness.arrays import Array
-from harness.data.judgments import MIN_RANDOM_JUDGMENTS
+from harness.data.rounds import MIN_RANDOM_JUDGMENTS
 from harness.errors import count, quoted
+from harness.estimation.assumptions import Assumption
 from harness.estimation.differences import Difference
 from harness.estimation.lineup import RankedRun
-from harness.estimation.relevance import Assumption, RelevanceModel
-from harness.metrics.definitions import pair_accuracy
-from harness.metrics.metric import condense
+from harness.estimation.relevance import RelevanceModel
 from harness.metrics.paired import detectable, interval
 from harness.records.summary import AssumedBias, EarlierReview, Sensitivity, Verdict, View, ViewComparison, view_key
 from harness.review.contest import MIN_UNITS_FOR_EQUIVALENCE, Contest
@@ -30,7 +29,8 @@ _SPARE = 1.2  # some of a list never comes back
 
 def reach_verdict(contest: Contest, voided: bool, earlier: EarlierReview | None = None) -> Verdict | None:
     """`voided` withholds the verdict: held-out scores then say nothing about new queries."""
-    evaluator, winner, settings = contest.evaluator, contest.winner, contest.evaluator.config.eval
+    lineup = contest.lineup
+    evaluator, winner, settings = contest.evaluator, contest.winner, lineup.config.eval
     withheld = Verdict(
         outcome="cannot_tell",
         reason="leakage",
@@ -41,17 +41,17 @@ def reach_verdict(contest: Contest, voided: bool, earlier: EarlierReview | None 
         min_effect=settings.min_effect,
     )
     if winner is None:
-        return withheld if any(map(evaluator.leaky_features, evaluator.configurations)) else None
+        return withheld if any(map(lineup.leaky_features, lineup.configurations)) else None
     difference = contest.against_baseline[winner]
     outcome, reason = (withheld.outcome, withheld.reason) if voided else contest.outcome(winner)
     baseline = contest.representative(contest.baseline)
-    is_unsigned = baseline.record.is_incumbent and not str(evaluator.config.data.incumbent).startswith("+")
+    is_unsigned = baseline.record.is_incumbent and not str(lineup.config.data.incumbent).startswith("+")
     if outcome == "better" and is_unsigned and _is_upside_down(evaluator, baseline):  # anything would beat it
         outcome, reason = "cannot_tell", "upside_down"
-    opinion = outcome if evaluator.data.schema.scale.from_model and reason not in ("leakage", "upside_down") else None
+    opinion = outcome if lineup.data.evidence.kind.is_opinion and reason not in ("leakage", "upside_down") else None
     if opinion:
         outcome, reason = "cannot_tell", "model_labels"
-    others = [name for name in evaluator.configurations if name in (contest.baseline, *contest.against_winner)]
+    others = [name for name in lineup.configurations if name in (contest.baseline, *contest.against_winner)]
     needed = difference.queries * (difference.detectable / settings.min_effect) ** 2
     return replace(
         withheld,
@@ -59,7 +59,7 @@ def reach_verdict(contest: Contest, voided: bool, earlier: EarlierReview | None 
         outcome=outcome,
         reason=reason,
         winner=contest.representative(winner).name,
-        view="estimated" if evaluator.model else "plain",
+        view="estimated" if evaluator.estimator.is_modelled else "plain",
         queries=difference.queries,
         detectable=difference.detectable,
         queries_needed=max(ceil(needed), MIN_UNITS_FOR_EQUIVALENCE) if np.isfinite(needed) else None,
@@ -71,7 +71,9 @@ def reach_verdict(contest: Contest, voided: bool, earlier: EarlierReview | None 
         units=difference.units,
         opinion=opinion,
         more_units=more_units(difference, settings.min_effect) if (opinion or outcome) == "cannot_tell" else None,
-        unjudged=sensitivity(contest, winner, earlier) if evaluator.model or evaluator.has_unjudged else None,
+        unjudged=sensitivity(contest, winner, earlier)
+        if evaluator.estimator.is_modelled or lineup.has_unjudged
+        else None,
     )
 
 
@@ -89,9 +91,9 @@ def _caveats(contest: Contest, winner: str) -> tuple[str, ...]:
     """Signs that one of the two runs is broken, and that the verdict is about the breakage."""
     evaluator, caveats = contest.evaluator, []
     pair = [contest.representative(name) for name in (winner, contest.baseline)]
-    answered = evaluator.tested & (pair[0].tied.sizes > 0) & (pair[1].tied.sizes > 0)
+    answered = contest.lineup.tested & (pair[0].tied.sizes > 0) & (pair[1].tied.sizes > 0)
     for run in pair:
-        if missing := int((evaluator.tested & (run.tied.sizes == 0)).sum()):
+        if missing := int((contest.lineup.tested & (run.tied.sizes == 0)).sum()):
             shared = evaluator.compare(winner, contest.baseline, queries=answered).mean
             rest = f" On the queries that both answer, the difference is {shared:+.3f}." if np.isfinite(shared) else ""
             caveats.append(
@@ -99,7 +101,7 @@ def _caveats(contest: Contest, winner: str) -> tuple[str, ...]:
             )
         one_tie_a_query = len(run.tied.ties()) - 1 == np.count_nonzero(run.tied.sizes) < len(run.tied.rows)
         if _is_upside_down(evaluator, run):
-            accuracy = np.nanmean(_pair_accuracy(evaluator, run))
+            accuracy = np.nanmean(_accuracy(evaluator, run))
             caveats.append(
                 f"{quoted(run.name)} puts only {accuracy:.0%} of judged pairs in order. Are its scores upside down?"
             )
@@ -109,59 +111,56 @@ def _caveats(contest: Contest, winner: str) -> tuple[str, ...]:
 
 
 def _is_upside_down(evaluator: Evaluator, run: RankedRun) -> bool:
-    return interval(_pair_accuracy(evaluator, run), evaluator.config.eval.confidence)[2] < _UPSIDE_DOWN
+    return interval(_accuracy(evaluator, run), evaluator.lineup.config.eval.confidence)[2] < _UPSIDE_DOWN
 
 
-def _pair_accuracy(evaluator: Evaluator, run: RankedRun) -> Array:
-    """NaN for a query in which the run returns no two documents of known and unequal grade."""
-    grades = evaluator.judged_grades
-    ranking = run.tied if evaluator.data.schema.scale.only_positives else condense(run.tied, grades)
-    return np.where(evaluator.tested & (ranking.sizes > 0), pair_accuracy(ranking, grades, None), np.nan)
+def _accuracy(evaluator: Evaluator, run: RankedRun) -> Array:
+    return np.where(evaluator.lineup.tested, evaluator.pair_accuracy(run.tied), np.nan)
 
 
 def sensitivity(contest: Contest, winner: str, earlier: EarlierReview | None) -> Sensitivity:
     """The comparison under each view, its hard bounds, and what it would take to settle it."""
-    evaluator, collection, model = contest.evaluator, contest.evaluator.collection, contest.evaluator.model
+    lineup = contest.lineup
+    estimator, collection, model = contest.estimator, lineup.collection, contest.estimator.relevance
     views: list[View] = ["plain", "condensed", "estimated"]
-    views += ["true"] if evaluator.data.has("truth") else []
+    views += ["true"] if lineup.data.truth else []
     gap, gains = contest.discount_gap(winner), collection.grades.gains
     open_gaps = gap[collection.unjudged]
     # At worst, each unjudged document has the top grade if the baseline ranks it higher, and else none.
     worst, best = (gap @ gains + gains.max() * open_gaps[side].sum() for side in (open_gaps < 0, open_gaps > 0))
     lead = contest.against_baseline[winner]
-    curve = _difference_by_odds(contest, winner) if model and evaluator.has_unjudged else {}
+    curve = _difference_by_odds(contest, winner) if estimator.is_modelled and lineup.has_unjudged else {}
     return Sensitivity(
         views={view: _under_view(contest, winner, view, earlier) for view in views},
-        dcg_bounds=(worst / evaluator.tested.sum(), best / evaluator.tested.sum()),
+        dcg_bounds=(worst / lineup.tested.sum(), best / lineup.tested.sum()),
         open_documents=int(np.count_nonzero(open_gaps)),
-        assumptions=tuple(AssumedBias(**assumption._asdict()) for assumption in evaluator.assumptions),
-        calibrated=evaluator.is_calibrated,
-        only_positives=model is None,
+        assumptions=tuple(AssumedBias(**assumption._asdict()) for assumption in estimator.range.assumptions),
+        calibrated=estimator.is_calibrated,
+        only_positives=not estimator.is_modelled,
         outweighs_noise=bool(lead.high - lead.low > 2 * (2 * lead.critical * lead.sampling_error)),
         tipping_odds=_tipping_odds(curve),
-        judgments_needed=_judgments_needed(contest, winner, model, curve, gap[model.unjudged])
-        if isinstance(model, RelevanceModel)
-        else None,
+        judgments_needed=_judgments_needed(contest, winner, model, curve, gap[model.unjudged]) if model else None,
     )
 
 
 def _under_view(contest: Contest, winner: str, view: View, earlier: EarlierReview | None) -> ViewComparison:
-    evaluator, key = contest.evaluator, view_key(contest.evaluator.metric, view)
+    lineup = contest.lineup
+    evaluator, key = contest.evaluator, view_key(lineup.metric, view)
     stored = earlier.metrics if earlier else {}
-    before = np.array([stored.get(run.record.id, {}).get(key) for run in evaluator.runs], dtype=float)
-    decides = view == "estimated" or (view == "plain" and evaluator.model is None)
+    before = np.array([stored.get(run.record.id, {}).get(key) for run in lineup.runs], dtype=float)
+    decides = view == "estimated" or (view == "plain" and not contest.estimator.is_modelled)
     difference = contest.against_baseline[winner] if decides else evaluator.compare(winner, contest.baseline, view)
     return ViewComparison(
         **difference.as_comparison(),
         queries=evaluator.measured(view).queries,
-        before=float(evaluator.mean_of(winner, before) - evaluator.mean_of(contest.baseline, before)),
+        before=float(lineup.mean_of(winner, before) - lineup.mean_of(contest.baseline, before)),
     )
 
 
 def _difference_by_odds(contest: Contest, winner: str) -> dict[int, float]:
     """By the number of doublings."""
-    ours, theirs = ([run.ranking for run in contest.evaluator.seeds[name]] for name in (winner, contest.baseline))
-    estimates = contest.evaluator.estimate(ours + theirs, [Assumption(2.0**doublings) for doublings in _DOUBLINGS])
+    ours, theirs = ([run.ranking for run in contest.lineup.seeds[name]] for name in (winner, contest.baseline))
+    estimates = contest.estimator.estimate(ours + theirs, [Assumption(2.0**doublings) for doublings in _DOUBLINGS])
     means = (estimate.means for estimate in estimates)
     return {x: y[: len(ours)].mean() - y[len(ours) :].mean() for x, y in zip(_DOUBLINGS, means, strict=True)}
 
@@ -184,5 +183,5 @@ def _judgments_needed(
     if not spare_variance > 0:
         return int(np.count_nonzero(open_gaps))
     enough = _DESIGN_EFFECT * per_log_odds**2 / (relevant * (1 - relevant) * spare_variance)
-    fewest = _SPARE * (MIN_RANDOM_JUDGMENTS / contest.evaluator.config.judge.random_share)
+    fewest = _SPARE * (MIN_RANDOM_JUDGMENTS / contest.lineup.config.judge.random_share)
     return ceil(float(min(max(enough, fewest), np.count_nonzero(open_gaps))))

@@ -8,15 +8,14 @@ import numpy as np
 import pandas as pd
 
 from harness.arrays import Array, places
-from harness.config import Columns, DataConfig
-from harness.data.assemble import number_docs
-from harness.data.columns import assign_roles, role_values
+from harness.config import DataConfig
+from harness.data.dataset import Given
 from harness.data.hashing import pair_keys
-from harness.data.reading import Given, name_of, read_frames, source_of
+from harness.data.sheets import number_docs, source_of
 from harness.errors import ConfigError, DataError, some
 from harness.files import staged, write_text
-from harness.io.cells import as_numbers
 from harness.io.column_names import find
+from harness.io.layout import read_pairs
 from harness.io.letor import read_letor
 from harness.io.reader import Source
 from harness.io.text import decoding, format_of, ignore_progress
@@ -32,7 +31,7 @@ def score_rows(scorer: Scorer, known_features: Collection[str], given: Given, co
         if isinstance(source, list) and format_of(source[0]) == "letor":
             rows, features = _from_letor(source, scorer.signature, known_features)
         else:
-            rows, features = _from_table(source, name_of(given), scorer.signature, config)
+            rows, features = _from_table(source, scorer.signature, config)
     rows["doc"] = rows["doc"] if "doc" in rows else number_docs(rows)
     return with_ranks(rows[["query", "doc"]].assign(score=scorer.score_frame(features)))
 
@@ -47,18 +46,12 @@ def _from_letor(files: list[Path], signature: Signature, known: Collection[str])
     return rows, pd.DataFrame(features, columns=names, copy=False).assign(**dict.fromkeys(absent, 0.0))
 
 
-def _from_table(
-    source: Source, name: str, signature: Signature, config: DataConfig
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    frame, origin = read_frames(source, replace(config, categorical=tuple(signature.categories)))
-    named = {"query": config.columns.query, "doc": config.columns.doc}
-    ids = {role: column for role, column in named.items() if column and find(column, list(frame))}
-    roles = assign_roles(frame, DataConfig(columns=Columns(query=ids.get("query"), doc=ids.get("doc"))), name, named)
-    rows = role_values(frame, origin, roles)
+def _from_table(source: Source, signature: Signature, config: DataConfig) -> tuple[pd.DataFrame, pd.DataFrame]:
+    batch, layout = read_pairs(source, replace(config, categorical=tuple(signature.categories)))
     for feature in signature.features:
-        if feature not in signature.categories and (column := find(feature, list(frame))):
-            frame[column] = as_numbers(frame[column], origin, f"column {column!r}")
-    return rows, frame
+        if feature not in signature.categories and (column := find(feature, list(batch.frame))):
+            batch.frame[column] = layout.numbers(batch, column)
+    return layout.rows(batch), batch.frame
 
 
 def with_ranks(scored: pd.DataFrame) -> pd.DataFrame:

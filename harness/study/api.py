@@ -2,18 +2,18 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import is_dataclass, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from harness.config import INPUT_KEYS, Config, amended, parse, plain
-from harness.data.dataset import Dataset
-from harness.data.reading import Given, as_given
+from harness.config import AXES, INPUT_KEYS, Config, amended, parse, plain
+from harness.data.dataset import Dataset, Given
 from harness.data.runs import RunSource
+from harness.data.sheets import as_given
 from harness.errors import ConfigError
 from harness.io.paths import relocated
 from harness.io.tables import from_nested, is_nested
@@ -24,6 +24,7 @@ from harness.report.pages import Explanation, html, markdown
 from harness.report.wording import figure_name
 from harness.review.decision import failing
 from harness.serving.export import Export
+from harness.study.loader import load
 from harness.study.publication import Publisher
 from harness.study.runs import Batch, Invocation, Observer, import_runs, name_files, read_imported, run_batch
 from harness.study.stores import MemoryStore
@@ -45,6 +46,7 @@ from harness.training.processes import load_ahead
 
 PathOrFrame: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 
+_AFTER_READING = (*AXES, "data.feature_sets", "data.trusted", SELF_MATCHES)
 Root = str | os.PathLike[str] | None
 
 
@@ -150,11 +152,12 @@ class Review:
 def sweep(
     data: Any, grid: Mapping[str, Iterable[Any]], settings: Mapping[str, Any], name: str | None, root: Root
 ) -> Review:
-    workspace, given = _workspace(root), None if data is None else _given(data)
+    loaded, settings = _as_loaded(data, settings, grid, ("data",))
+    workspace, given = _workspace(root), _frame_of(loaded) if loaded else None if data is None else _given(data)
     keys = _keys(settings, given, name, workspace)
     executor, configs, labels = executor_of(keys), *expand(grid, keys)
     load_ahead()
-    batch = Batch(configs, labels, executor, given if isinstance(given, pd.DataFrame) else None)
+    batch = Batch(configs, labels, executor, given if isinstance(given, pd.DataFrame) else None, loaded=loaded)
     name, tracking = configs[0].name or workspace.fresh_name(), configs[0].tracking
     unsaved = {"data.path": "YOUR_DATAFRAME.parquet"} if batch.frame is not None else {}
     invocation = Invocation(workspace, name, as_command(["-m"], keys | unsaved | {"name": name}, grid))
@@ -165,12 +168,13 @@ def sweep(
 
 def compare(data: Any, runs: Any, settings: Mapping[str, Any], name: str | None, root: Root) -> Review:
     allow_only(list(settings), ("name", MODEL_LABELS, SELF_MATCHES, *READING, *REVIEWING), "compare")
-    workspace, given, sources = _workspace(root), _given(data), _run_sources(runs, data)
-    keys = _keys(settings, given, name, workspace)
+    loaded, settings = _as_loaded(data, settings, (), READING)
+    workspace, table, sources = _workspace(root), None if loaded else _given(data), _run_sources(runs, data)
+    keys = _keys(settings, table, name, workspace)
     config = configure(keys)
-    given = given if isinstance(given, pd.DataFrame) else str(config.data.path)
+    given = loaded or (table if isinstance(table, pd.DataFrame) else str(config.data.path))
     if config.name is None:
-        history = History(from_frame=isinstance(given, pd.DataFrame))
+        history = History(from_frame=not isinstance(given, str))
         return _published(Study(MemoryStore(*read_imported(config, given, sources), config, history)))
     files = [str(source) if isinstance(source, Path) else run for run, source in sources.items()]
     words = ["evaluate", keys.pop("data.path", "YOUR_DATAFRAME.parquet"), *files]
@@ -198,9 +202,42 @@ def _workspace(root: Root) -> Workspace:
 
 
 def _given(data: Any) -> Given:
-    if is_nested(data):
-        return from_nested(data)
-    return data.to_frame() if isinstance(data, Dataset) else as_given(data)
+    return from_nested(data) if is_nested(data) else as_given(data)
+
+
+def _as_loaded(
+    data: Any, settings: Mapping[str, Any], swept: Collection[str], kept: Sequence[str]
+) -> tuple[Dataset | None, Mapping[str, Any]]:
+    """The result of `load`, and the settings on top of those of its keys that start as `kept` does.
+
+    It is read again only if the settings say to read it otherwise.
+    """
+    if not (isinstance(data, Dataset) and (origin := data.origin)):
+        return None, settings
+    settings = {key.lstrip("+"): value for key, value in settings.items()}
+    if "data.path" in settings:
+        raise ConfigError("data.path is given both as an argument and in settings. Give it once.")
+    keys = _stated(origin.config, "data.")
+    reading = {k: v for k, v in _keys(settings, None, None, _workspace(None)).items() if k.startswith("data.")}
+    reading = {key: value for key, value in reading.items() if not key.startswith(_AFTER_READING)}
+    if (config := configure(keys | reading).data) != origin.config:
+        data = load(config, origin.frame)
+    return data, {k: v for k, v in keys.items() if k.startswith(tuple(kept)) and k not in swept} | settings
+
+
+def _stated(settings: Any, prefix: str) -> dict[str, Any]:
+    """The keys that are not at their defaults."""
+    keys, usual = dict[str, Any](), type(settings)()
+    for name, value in vars(settings).items():
+        if is_dataclass(value):
+            keys |= _stated(value, f"{prefix}{name}.")
+        elif value != getattr(usual, name):
+            keys[prefix + name] = value
+    return keys
+
+
+def _frame_of(data: Dataset) -> pd.DataFrame | None:
+    return data.origin.frame if data.origin else None
 
 
 def _keys(settings: Mapping[str, Any], data: Given | None, name: str | None, workspace: Workspace) -> dict[str, Any]:

@@ -8,24 +8,24 @@ import pandas as pd
 
 from harness.config import DataConfig, parse
 from harness.data.dataset import Dataset
-from harness.data.loading import load_cached
 from harness.data.runs import read_runs
+from harness.data.snapshots import open_snapshot, save
 from harness.errors import DataError, HarnessError
-from harness.rankers import outside
 from harness.study.inputs import located_data
+from harness.study.loader import load_cached
 from harness.study.workspace import StudyFolder
 
 
 def snapshot(study: StudyFolder) -> Dataset:
     store, fingerprint = study.workspace.snapshots, study.record.data
     with suppress(FileNotFoundError):
-        return Dataset.open(store / fingerprint)
+        return open_snapshot(store / fingerprint)
     shutil.rmtree(store / fingerprint, ignore_errors=True)  # a part of it may be left
     cause = "It came from a DataFrame." if study.record.from_frame else "It does not read as it did."
     try:
         for data in () if study.record.from_frame else _readings(study):
             if data.fingerprint == fingerprint:
-                return Dataset.open(data.save(store))
+                return open_snapshot(save(data, store))
     except HarnessError as error:
         cause = f"{str(error).rstrip('.')}."
     raise DataError(
@@ -44,4 +44,4 @@ def _readings(study: StudyFolder) -> Iterator[Dataset]:
     trained = [parse(DataConfig, run.record.config["data"]) for run in runs if run.record.kind == "trained"]
     rules = [frozenset(each.feature_rules(ablated=False)) for each in trained]
     for chosen in dict.fromkeys([frozenset[str]().union(*rules), *rules, frozenset[str]()]):
-        yield load_cached(config, study.workspace.snapshots, chosen, models=outside)
+        yield load_cached(config, study.workspace.snapshots, chosen)

@@ -9,7 +9,6 @@ import pandas as pd
 from harness.arrays import Array
 from harness.config import Config
 from harness.data.dataset import Dataset
-from harness.data.incumbent import incumbent_scores
 from harness.data.splits import split_queries
 from harness.errors import ConfigError, some, suggest
 from harness.metrics.collection import Collection
@@ -47,7 +46,7 @@ def explain(
             return run.rows, run.scores
         if name in models:
             return rows, models[name].score(data.take(rows, tuple(models[name].signature.features)))
-        return rows, feature_scores(run.record, data, rows) if run.record.params else incumbent_scores(data, name)[rows]
+        return rows, feature_scores(run.record, data, rows) if run.record.params else data.baselines[name].scores[rows]
 
     rankings = {name: collection.settle_ties(collection.rank(*scores_of(name))) for name in names}
     example = side_by_side(collection, 0, rankings, summary.depth, _difference(summary, data.query_ids[number]))
@@ -81,7 +80,7 @@ def _difference(summary: Summary, query: str) -> float | None:
 def _with_contributions(example: Example, winner: Scorer, data: Dataset, rows: Array) -> Example:
     features = winner.signature.features
     amounts = winner.model.contributions(data.take(rows, tuple(features)))
-    by_doc = pd.DataFrame(amounts - amounts.mean(axis=0), data.rows["doc"].iloc[rows], features)
+    by_doc = pd.DataFrame(amounts - amounts.mean(axis=0), data.ids["doc"].iloc[rows], features)
 
     def largest(amounts: pd.Series, limit: int) -> tuple[Contribution, ...]:
         kept = amounts[amounts.abs().nlargest(limit).index]

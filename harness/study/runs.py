@@ -11,21 +11,21 @@ import pandas as pd
 from filelock import FileLock
 
 from harness.config import Config, parse, plain
-from harness.data.dataset import Dataset
+from harness.data.dataset import Dataset, Given
 from harness.data.hashing import pair_keys
-from harness.data.loading import load_cached
-from harness.data.reading import Given
 from harness.data.runs import RunSource, read_runs
+from harness.data.snapshots import as_stored_before, open_snapshot, save
 from harness.errors import ConfigError
 from harness.files import bytes_digest, digest
 from harness.io.text import plain_name
 from harness.machine import release_memory
-from harness.rankers import outside, ranker_named
+from harness.rankers import ranker_named
 from harness.records.run import Run, RunRecord
 from harness.records.study import AskedCell, StudyRecord
 from harness.review.checks import check_data, check_order_matters, check_settings
 from harness.review.names import check_contributors, choose_baseline, name_runs, swept_axes
 from harness.study.inputs import note_inputs
+from harness.study.loader import load_cached
 from harness.study.workspace import StudyFolder, Workspace
 from harness.training.baselines import plan_baselines
 from harness.training.cell import resolve
@@ -99,8 +99,8 @@ def _has_same_labels(study: StudyFolder, data: Dataset) -> bool:
     if study.record.data == data.fingerprint or not (study.record.judgments or study.record.model_labels):
         return study.record.data == data.fingerprint
     with suppress(FileNotFoundError):
-        old = Dataset.open(study.workspace.snapshots / study.record.data)
-        same_pairs = np.array_equal(pair_keys(old.rows), pair_keys(data.rows))
+        old = open_snapshot(study.workspace.snapshots / study.record.data)
+        same_pairs = np.array_equal(pair_keys(old.ids), pair_keys(data.ids))
         return same_pairs and np.array_equal(old.labels, data.labels, equal_nan=True)
     return False
 
@@ -122,6 +122,7 @@ class Batch:
     executor: Executor
     frame: pd.DataFrame | None = None  # the data, if it is not at `data.path`
     is_whole: bool = True  # else more of the sweep may follow, as under a tuner
+    loaded: Dataset | None = None  # the data, if it has been read already
 
 
 class Observer:
@@ -143,7 +144,9 @@ def prepare(workspace: Workspace, batch: Batch, observer: Observer) -> tuple[Dat
     for config in batch.configs[1:]:
         check_shared(first, config)
     rules = [rule for config in batch.configs for rule in config.data.feature_rules(ablated=False)]
-    data = load_cached(first.data, workspace.snapshots, rules, observer.reading, batch.frame, outside)
+    data = load_cached(first.data, workspace.snapshots, rules, observer.reading, batch.loaded or batch.frame)
+    if first.name and (current := StudyFolder.find(workspace, first.name)):
+        data = as_stored_before(data, workspace.snapshots / current.record.data)
     observer.read(data, first)
     check_data(data, first)
     grid = plan_grid(batch.configs, batch.labels, data)
@@ -218,7 +221,9 @@ def name_files(files: Sequence[Path]) -> dict[str, Path]:
     return dict(zip(names, files, strict=True))
 
 
-def read_imported(config: Config, judgments: Given, sources: Mapping[str, RunSource]) -> tuple[Dataset, list[Run]]:
+def read_imported(
+    config: Config, judgments: Given | Dataset, sources: Mapping[str, RunSource]
+) -> tuple[Dataset, list[Run]]:
     check_settings(config)
     data, scored = read_runs(judgments, list(sources.values()), config.data)
     check_data(data, config)
@@ -233,10 +238,10 @@ def read_imported(config: Config, judgments: Given, sources: Mapping[str, RunSou
 
 
 def import_runs(
-    invocation: Invocation, config: Config, judgments: Given, sources: Mapping[str, RunSource]
+    invocation: Invocation, config: Config, judgments: Given | Dataset, sources: Mapping[str, RunSource]
 ) -> StudyFolder:
     data, runs = read_imported(config, judgments, sources)
-    data.save(invocation.workspace.snapshots)
+    save(data, invocation.workspace.snapshots)
     ids = [run.record.id for run in runs]
     study = _enrol(invocation, config, digest(study_key(config, data), sorted(ids)), data, ())
     for run in runs:

@@ -9,10 +9,9 @@ from typing import Protocol, Self
 import pandas as pd
 
 from harness.config import Config, DataConfig, TrackingConfig
-from harness.data.dataset import Dataset
+from harness.data.dataset import Dataset, Given
 from harness.data.hashing import pair_keys
-from harness.data.judgments import Judgments
-from harness.data.reading import Given
+from harness.data.rounds import Rounds
 from harness.errors import ConfigError
 from harness.files import digest
 from harness.io.paths import is_found, relocated
@@ -54,12 +53,12 @@ class Store(Protocol):
     def model(self, record: RunRecord, fold: int | None) -> Scorer:
         """A fold's, or else the one that ships."""
 
-    def judgments(self) -> Judgments: ...
+    def judgments(self) -> Rounds: ...
 
     def lists(self) -> list[pd.DataFrame]:
         """The lists to judge that were handed out, the oldest first."""
 
-    def keep_judgments(self, judgments: Judgments, sources: Sequence[Given]) -> None:
+    def keep_judgments(self, judgments: Rounds, sources: Sequence[Given]) -> None:
         """In place of the earlier ones. They last once a review with them is published."""
 
     def with_places(self, summary: Summary) -> Summary:
@@ -79,7 +78,7 @@ class MemoryStore:
     runs: Sequence[Run]
     config: Config
     history: History
-    _judgments: Judgments = field(default_factory=Judgments)
+    _judgments: Rounds = field(default_factory=Rounds)
     _lists: tuple[pd.DataFrame, ...] = ()
     _summary: Summary | None = None
 
@@ -104,13 +103,13 @@ class MemoryStore:
     def model(self, record: RunRecord, fold: int | None) -> Scorer:
         raise ConfigError(f"{record.name} was not trained here, so it has no model.")
 
-    def judgments(self) -> Judgments:
+    def judgments(self) -> Rounds:
         return self._judgments
 
     def lists(self) -> list[pd.DataFrame]:
         return list(self._lists)
 
-    def keep_judgments(self, judgments: Judgments, sources: Sequence[Given]) -> None:
+    def keep_judgments(self, judgments: Rounds, sources: Sequence[Given]) -> None:
         self._judgments = judgments
         self.history = replace(self.history, before_judgments=self._summary.as_earlier() if self._summary else None)
 
@@ -165,10 +164,10 @@ class DiskStore:
     def model(self, record: RunRecord, fold: int | None) -> Scorer:
         return Scorer.open(ship(self.folder, self.folder.stored(record), fold))
 
-    def judgments(self) -> Judgments:
-        judgments, record = Judgments(), self.folder.record
+    def judgments(self) -> Rounds:
+        judgments, record = Rounds(), self.folder.record
         if record.judgments:
-            judgments = Judgments(migrations.judgments(pd.read_parquet(self.folder.path / record.judgments)))
+            judgments = Rounds(migrations.judgments(pd.read_parquet(self.folder.path / record.judgments)))
         if record.model_labels:
             judgments = replace(judgments, model_labels=pd.read_parquet(self.folder.path / record.model_labels))
         return judgments
@@ -176,7 +175,7 @@ class DiskStore:
     def lists(self) -> list[pd.DataFrame]:
         return self.folder.lists()
 
-    def keep_judgments(self, judgments: Judgments, sources: Sequence[Given]) -> None:
+    def keep_judgments(self, judgments: Rounds, sources: Sequence[Given]) -> None:
         record, table, labels = self.folder.record, judgments.table, judgments.model_labels
         human = self._keep(table, table["label"], table["probability"].fillna(0))
         by_model = self._keep(labels, labels["judge"], labels["label"])

@@ -9,17 +9,17 @@ import numpy as np
 import pandas as pd
 
 from harness.config import Config, DataConfig, TrackingConfig
+from harness.data.dataset import Given
 from harness.data.feature_leaks import describe_leaks
 from harness.data.hashing import pair_keys
-from harness.data.reading import Given
+from harness.data.rounds import add_model_labels, add_round
 from harness.errors import ConfigError, suggest
-from harness.estimation.rounds import add_model_labels, add_round
+from harness.estimation.lineup import Lineup
 from harness.objectives.loss import Loss
 from harness.rankers.scorer import Scorer
 from harness.records.comparisons import Example
 from harness.records.run import RunName, RunRecord
 from harness.records.summary import Summary
-from harness.review.evaluator import Evaluator
 from harness.review.names import name_runs, swept_axes
 from harness.review.summary import review
 from harness.serving.export import Export, check_format, export_model
@@ -92,9 +92,10 @@ class Study:
         runs = {RunName(each.id, each.id): store.run(each) for each in store.records() if each.status == "ok"}
         if not runs:
             raise self._unfinished()
-        evaluator = Evaluator.of(store.data(), runs, self.config, store.judgments())
-        data, rows = evaluator.data, evaluator.collection.source[evaluator.stake > 0]
-        rows = rows[np.lexsort((pair_keys(data.rows.iloc[rows]), pd.factorize(data.queries[rows])[0]))]
+        data = store.judgments().applied_to(store.data())
+        lineup = Lineup.of(data, runs, self.config)
+        rows = lineup.collection.source[lineup.stake > 0]
+        rows = rows[np.lexsort((pair_keys(data.ids.iloc[rows]), pd.factorize(data.queries[rows])[0]))]
         return data.for_a_judge(rows, {"model_label": np.nan})
 
     def explain(self, summary: Summary, query: str) -> Example:

@@ -7,11 +7,10 @@ from contextlib import suppress
 import numpy as np
 
 from harness.config import Config, DataConfig, Simulator, TrackingConfig
-from harness.data.judgments import Judgments
-from harness.data.loading import load
 from harness.objectives.objective import Objective
 from harness.records.run import Run, RunRecord
 from harness.review.summary import review
+from harness.study.loader import load
 from harness.tracking import open_mlflow
 
 
@@ -45,4 +44,4 @@ def rehearse() -> None:
         Run(RunRecord(name, "imported", "", name), np.arange(len(data)), column.astype(float))
         for name, column in zip("ab", data.features.T, strict=False)
     ]
-    review(data, runs, config, Judgments())
+    review(data, runs, config)

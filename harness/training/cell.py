@@ -8,9 +8,8 @@ import numpy as np
 
 from harness.arrays import Array
 from harness.config import Config, RankerConfig, UnjudgedConfig, flatten, parse
-from harness.data.columns import select_features
 from harness.data.dataset import Dataset
-from harness.data.incumbent import incumbent_ranks
+from harness.data.features import select_features
 from harness.errors import ConfigError, DataError, UnsupportedError
 from harness.files import digest
 from harness.io.column_names import require
@@ -51,14 +50,13 @@ def resolve(config: Config, data: Dataset) -> Cell:
     if not features.names:
         raise DataError("There are no features to train on. `python -m harness check` shows each column's role.")
     if config.data.candidates.depth:
-        incumbent_ranks(data, "data.candidates.depth")
+        data.incumbent_ranks("data.candidates.depth")
     ranker = ranker_named(config.ranker.name)
-    plan = ranker.plan(
-        _with_constraints(config.ranker, data, features), len(data), len(features.names), data.clicks is not None
-    )
+    has_log = data.evidence.clicks is not None
+    plan = ranker.plan(_with_constraints(config.ranker, data, features), len(data), len(features.names), has_log)
     params = ranker.parameters(plan, objective, features)
     _check_labels(objective, config, data)
-    debias = None if data.clicks is None else "ips" if config.debias == "auto" else config.debias
+    debias = None if not has_log else "ips" if config.debias == "auto" else config.debias
     settings = {
         "ranker": config.ranker.name,
         **objective.describe(),
@@ -91,8 +89,7 @@ def _with_constraints(config: RankerConfig, data: Dataset, features: Features) -
 
 
 def _unlabelled(data: Dataset) -> Array:
-    """Where there is a log, models learn from it, whatever was judged."""
-    return np.asarray(np.isnan(data.clicks.rates if data.clicks else data.labels))
+    return np.asarray(np.isnan(data.evidence.teaching.labels))
 
 
 def _with_usual_policy(objective: Objective, config: Config, data: Dataset) -> Objective:
@@ -101,7 +98,7 @@ def _with_usual_policy(objective: Objective, config: Config, data: Dataset) -> O
         name = "exclude"
     elif config.unjudged.name != "auto":
         return objective
-    elif data.schema.scale.only_positives and data.clicks is None:
+    elif data.evidence.teaching.known.all():  # the rows without a label are known to be irrelevant
         name = "negative"
     elif isinstance(objective.loss, Builtin) and objective.loss.loss != "regression":  # it takes no expected grades
         name = "exclude"
@@ -124,7 +121,7 @@ def own_loss(target: str) -> tuple[type[Loss], dict[str, str]]:
 
 def _check_labels(objective: Objective, config: Config, data: Dataset) -> None:
     """Refuse now what would fail, or be truncated, in training."""
-    labels = np.array([0.0, TOP_CLICK_GRADE]) if data.clicks else data.labels[~np.isnan(data.labels)]
+    labels = np.array([0.0, TOP_CLICK_GRADE]) if data.evidence.clicks else data.labels[~np.isnan(data.labels)]
     objective.fitted(labels)
     if objective.policies.gain is not None:
         gains(labels.max(keepdims=True), objective.policies.gain, "gain")
@@ -140,7 +137,7 @@ def _check_labels(objective: Objective, config: Config, data: Dataset) -> None:
             "Built-in ranking losses take whole grades from 0 to 30. Set objective=lambdarank or "
             "objective.loss=regression, or map the labels with data.grades."
         )
-    if data.has("weight") and data.rows.groupby("query")["weight"].nunique().max() > 1:
+    if data.has("weight") and data.candidates.groupby("query")["weight"].nunique().max() > 1:
         raise UnsupportedError("Built-in ranking losses take one weight a query; our losses take one a row.")
     counted = ~_unlabelled(data) | (objective.unjudged.name != "exclude")
     longest = min(np.add.reduceat(counted, data.offsets[:-1], dtype=int).max(), config.data.candidates.depth or np.inf)

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, Protocol
 from harness.config import Config
 from harness.credentials import public
 from harness.data.dataset import Dataset
+from harness.data.snapshots import open_snapshot
 from harness.errors import ConfigError, suggest
 from harness.machine import available_cores, available_memory, release_memory
 from harness.rankers import ranker_named
@@ -132,7 +133,7 @@ class _Worker:
 
 def _serve(pipe: Connection, snapshot: Path, threads: int) -> None:
     follow_parent()
-    data = Dataset.open(snapshot)
+    data = open_snapshot(snapshot)
     while True:
         job: Job = pipe.recv()
         pipe.send(run_cell(job.config, job.record, data, threads))

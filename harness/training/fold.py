@@ -1,13 +1,13 @@
 """One fold: train, stop on the validation part, perhaps refit, and only then score the test part."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from harness.arrays import Array
 from harness.data.dataset import Dataset
-from harness.data.incumbent import incumbent_ranks
 from harness.data.splits import Fold
 from harness.errors import DataError
 from harness.machine import release_memory
@@ -22,9 +22,8 @@ from harness.rankers.protocol import Model, Training
 from harness.rankers.recipes import Plan
 from harness.rankers.scorer import Scorer, Signature
 from harness.training.cell import Cell
-from harness.training.debiasing import with_click_labels
-from harness.training.imputation import impute
 from harness.training.parts import CondensedMetric, Part
+from harness.training.targets import impute, targets_of
 
 _THREADED_VALUES = 2_000_000  # below this, threads gain nothing, and on a busy machine they cost much
 _LARGEST_SCORE = 1e19  # losses and their statistics square it in float32
@@ -44,9 +43,9 @@ class FoldResult:
 class Fit:
     """A cell's model in training on some queries."""
 
-    def __init__(self, cell: Cell, data: Dataset, queries: Array, valid: Part | None, threads: int) -> None:
-        threads = threads if data.features.size >= _THREADED_VALUES else 1
-        self.cell, self.part = cell, Part.of_queries(data, queries).only(_trainable(cell, data))
+    def __init__(self, cell: Cell, train: Part, valid: Part | None, threads: int) -> None:
+        threads = threads if train.data.features.size >= _THREADED_VALUES else 1
+        self.cell, self.part = cell, train.only(_trainable(cell, train))
         if np.isnan(self.part.labels).all():
             raise DataError("A fold has no judged row to train on. Judge more queries, or lower split.folds.")
         self.objective: Objective = cell.objective.fitted(self.part.labels)
@@ -74,7 +73,9 @@ class Fit:
         cell, known = self.cell, self.part.data.schema.categories
         categories = {name: known[name] for name in cell.features if name in known}
         meaning = self.objective.loss.meaning
-        gaps = Part.of_queries(self.part.data, self.part.queries).gaps(cell.features)  # untrained rows are scored too
+        gaps = Part.of_queries(self.part.data, self.part.targets, self.part.queries).gaps(
+            cell.features
+        )  # untrained rows are scored too
         signature = Signature(cell.config.ranker.name, list(cell.features), categories, self.start, meaning, gaps)
         return Scorer(signature, model)
 
@@ -84,9 +85,9 @@ class Fit:
 
 
 def train_fold(cell: Cell, data: Dataset, fold: Fold, threads: int, censuses: list[Census]) -> FoldResult:
-    data = with_click_labels(cell, data, fold.train | fold.valid)
-    valid, test = Part.of_queries(data, fold.valid), Part.of_queries(data, fold.test)
-    fit = Fit(cell, data, fold.train, valid, threads)
+    part = partial(Part.of_queries, data, targets_of(cell, data, fold.train | fold.valid))
+    valid, test = part(fold.valid), part(fold.test)
+    fit = Fit(cell, part(fold.train), valid, threads)
     metric = CondensedMetric(valid, cell.config.eval.metric, cell.config.eval.conventions)
     curve, rounds, valid_scores = _watch(fit, valid, metric)
     best_metric_round = int(curve["metric"].fillna(0).to_numpy().argmax()) + 1
@@ -105,7 +106,7 @@ def train_fold(cell: Cell, data: Dataset, fold: Fold, threads: int, censuses: li
     margins = {at: np.concatenate([batch[at] for batch in stages]) + fit.start for at in stages[0]}
     if cell.plan.refit:
         del fit
-        scorer = Fit(cell, data, fold.train | fold.valid, None, threads).run(rounds)
+        scorer = Fit(cell, part(fold.train | fold.valid), None, threads).run(rounds)
         scores = np.concatenate([scorer.score(batch) for batch in features.batches()])
     else:
         scorer = fit.scorer(fit.training.model(rounds))
@@ -155,10 +156,10 @@ def _steadied(values: list[float], plan: Plan) -> float:
     return sum(recent) / len(recent)
 
 
-def _trainable(cell: Cell, data: Dataset) -> Array:
-    keep = ~np.isnan(data.labels) | (cell.objective.unjudged.name != "exclude")
+def _trainable(cell: Cell, train: Part) -> Array:
+    data, keep = train.data, ~np.isnan(train.targets.labels) | (cell.objective.unjudged.name != "exclude")
     if data.has("weight"):
         keep &= data.column("weight") > 0
     if depth := cell.config.data.candidates.depth:
-        keep &= incumbent_ranks(data, "data.candidates.depth") < depth
+        keep &= data.incumbent_ranks("data.candidates.depth") < depth
     return np.asarray(keep)

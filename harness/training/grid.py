@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from harness.config import Config, flatten, plain
-from harness.data.columns import select_features
 from harness.data.dataset import Dataset
+from harness.data.features import select_features
 from harness.errors import ConfigError, UnsupportedError
 from harness.records.study import AskedCell, choices_of
 from harness.training.cell import Cell, resolve

@@ -1,7 +1,8 @@
 """The rows of one part of a fold, as the ranker, the loss and the metric each need them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import xxhash
@@ -20,17 +21,26 @@ from harness.rankers.problem import FeatureRows
 from harness.rankers.scorer import plausible_gap
 
 
+class Targets(NamedTuple):
+    """What a model learns from and stops on, for each of the data's rows."""
+
+    labels: Array  # NaN is unjudged
+    known: Array  # a mask of the rows that a condensed list keeps
+    are_smoothed: bool = False  # by a model already
+
+
 @dataclass(frozen=True, eq=False)
 class Part:
     data: Dataset
+    targets: Targets
     mask: Array  # over all rows
 
     @classmethod
-    def of_queries(cls, data: Dataset, queries: Array) -> "Part":
-        return cls(data, spread(queries, data.offsets))
+    def of_queries(cls, data: Dataset, targets: Targets, queries: Array) -> "Part":
+        return cls(data, targets, spread(queries, data.offsets))
 
     def only(self, mask: Array) -> "Part":
-        return Part(self.data, self.mask & mask)
+        return replace(self, mask=self.mask & mask)
 
     @cached_property
     def rows(self) -> Array:
@@ -47,7 +57,7 @@ class Part:
 
     @property
     def labels(self) -> Array:
-        return np.asarray(self.data.labels[self.rows])
+        return np.asarray(self.targets.labels[self.rows])
 
     def feature_rows(self, features: tuple[str, ...]) -> FeatureRows:
         key = digest(self.data.fingerprint, xxhash.xxh3_64_hexdigest(self.mask.tobytes()), features)
@@ -80,14 +90,12 @@ class CondensedMetric:
     """A part's metric by query on its judged rows alone, ready to be taken every round."""
 
     def __init__(self, part: Part, metric: str, conventions: Conventions) -> None:
-        # Where only positives are marked, a condensed list is perfect in any order: unjudged then counts as 0.
-        data = part.data
-        self.judged = part if data.schema.scale.only_positives else part.only(~np.isnan(data.labels))
+        data, self.judged = part.data, part.only(part.targets.known)
         self._metric, self._kept = Metric.parse(metric), self.judged.mask[part.rows]
         self._grades = Grades(self.judged.labels, self.judged.offsets, conventions)
         rows = self.judged.rows
         self._priority = tie_priority(
-            conventions, data.column("input_order")[rows], lambda: data.rows["doc"].iloc[rows]
+            conventions, data.column("input_order")[rows], lambda: data.candidates["doc"].iloc[rows]
         )
 
     def __call__(self, scores: Array) -> Array:

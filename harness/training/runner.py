@@ -20,9 +20,10 @@ from harness.rankers.problem import seconds_building
 from harness.rankers.scorer import Scorer, serving_cost
 from harness.records.run import Run, RunRecord, Trace
 from harness.training.cell import Cell, resolve
-from harness.training.debiasing import with_click_labels
 from harness.training.fold import Fit, train_fold
 from harness.training.identity import deciding_versions, run_versions
+from harness.training.parts import Part
+from harness.training.targets import targets_of
 
 _BY_TEST_ROW = ("rows", "score", "at_best_metric", "at_best_loss", "at_half")
 
@@ -63,7 +64,8 @@ def train_final(record: RunRecord, data: Dataset, threads: int) -> Scorer:
         resolve(replace(config, ranker=replace(config.ranker, params={}, monotone={})), data), params=record.params
     )
     every = np.ones(len(data.query_ids), bool)
-    return Fit(cell, with_click_labels(cell, data, every), every, None, threads).run(int(np.median(record.rounds)))
+    train = Part.of_queries(data, targets_of(cell, data, every), every)
+    return Fit(cell, train, None, threads).run(int(np.median(record.rounds)))
 
 
 def _check_versions(record: RunRecord) -> None:

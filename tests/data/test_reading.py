@@ -7,6 +7,7 @@ import os
 import numpy as np
 import pandas as pd
 import pytest
+from harness.data.reading import merge_votes, read_votes
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from sklearn.datasets import load_svmlight_file
@@ -14,8 +15,7 @@ from support import as_letor, table
 
 import harness
 from harness.config import DataConfig
-from harness.data.loading import load_cached
-from harness.data.reading import merge_votes, read_votes
+from harness.data.inputs import load_cached
 
 reuses_folder = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 pytestmark = pytest.mark.usefixtures("here")

@@ -9,7 +9,7 @@ from support import as_letor, table
 
 import harness
 from harness.config import DataConfig
-from harness.data.scale import Scale, onto_scale
+from harness.data.grades import Scale, onto_scale
 
 pytestmark = pytest.mark.usefixtures("here")
 FRAME = table()

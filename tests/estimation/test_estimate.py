@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from harness.data.assemble import hide_outside_pool
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 from support import QUICK, collection, command, contest_of, feature, runs_of, summary_of, table, with_incumbent
 
 import harness
 from harness.arrays import owners
-from harness.data.assemble import hide_outside_pool
 from harness.estimation.mixed_model import fit_mixed_logit
 from harness.review.summary import list_to_judge
 from harness.review.verdict import reach_verdict

@@ -7,9 +7,8 @@ from review.handmade import loaded, pooled
 from support import configure, contest_of, table
 
 import harness
-from harness.data.judgments import Judgments
-from harness.estimation.judging import choose_to_judge
-from harness.estimation.rounds import add_round
+from harness.data.rounds import Rounds, add_round
+from harness.estimation.to_judge import choose_to_judge
 
 
 def chosen(frame, stake, **judge):
@@ -69,7 +68,7 @@ SHEET = OPEN.head(12).assign(item=[f"j00000a-{n}" for n in range(12)], probabili
 
 
 def after(*rounds, lists=(SHEET,)):
-    data, judgments = loaded(FRAME), Judgments()
+    data, judgments = loaded(FRAME), Rounds()
     for returned in rounds:
         judgments = add_round(data, judgments, returned, lists, configure(data={"duplicates": "latest"}).data)
     return judgments
@@ -125,7 +124,7 @@ def test_judgments_that_match_nothing_are_refused(returned):
 def test_thirty_random_judgments_show_what_unmarked_documents_are_like(drawn, only_positives):
     frame = table(40, 3).assign(label=[1, np.nan, np.nan] * 40)
     added = frame[frame["label"].isna()].head(40).assign(label=0.0)
-    judgments = Judgments.of(added, np.ones(40, bool), np.where(np.arange(40) < drawn, 0.5, 1))
+    judgments = Rounds.of(added, np.ones(40, bool), np.where(np.arange(40) < drawn, 0.5, 1))
     assert judgments.applied_to(loaded(frame)).schema.scale.only_positives == only_positives
 
 

@@ -4,17 +4,17 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from harness.estimation.completing import completed, prediction_powered
 from judged_by_models import RUNS, answered, flags_of, in_top, judges_in, true_lead, with_judge, world
 from sklearn.metrics import cohen_kappa_score
 from support import contest_of, feature, table
 
 import harness
 from harness.config import UnjudgedConfig
-from harness.estimation.completing import completed, prediction_powered
-from harness.estimation.relevance import AS_MODELLED
+from harness.estimation.assumptions import AS_MODELLED
 from harness.review.audits.finding import AUDITS
-from harness.training.imputation import impute
 from harness.training.parts import Part
+from harness.training.targets import impute
 
 
 def width(review):

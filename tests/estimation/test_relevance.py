@@ -12,8 +12,9 @@ from scipy.stats import norm
 from support import contest_of, table
 
 from harness.config import Conventions
+from harness.estimation.assumptions import AS_MODELLED, Assumption
 from harness.estimation.mixed_model import fit_mixed_logit
-from harness.estimation.relevance import AS_MODELLED, Assumption, fit_relevance
+from harness.estimation.relevance import fit_relevance
 from harness.estimation.signals import Signals, from_features, from_ranks
 from harness.metrics.collection import Collection
 

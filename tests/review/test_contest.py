@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from harness.data.assemble import hide_outside_pool
 from support import collection, contest_of, feature, scored, table, with_incumbent
 
-from harness.data.assemble import hide_outside_pool
 from harness.review.contest import Contest
 
 

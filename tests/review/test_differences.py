@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from harness.data.assemble import hide_outside_pool
 from review.handmade import as_given, as_trained, at_one, duels, hits, loaded, pooled, scoring
 from scipy import stats
 from sklearn.metrics import ndcg_score
 from support import contest_of, table
 
 import harness
-from harness.data.assemble import hide_outside_pool
 from harness.estimation.differences import Measurement, differences
 
 OLD, NEW = hits(15, 25), hits(0, 5, 26, 9)  # 16 wins and 5 losses

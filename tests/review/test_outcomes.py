@@ -7,7 +7,7 @@ import pytest
 from review.handmade import as_given, as_trained, at_one, duels, hits, loaded, pooled, scoring
 from support import contest_of, table
 
-from harness.data.judgments import Judgments
+from harness.data.rounds import Rounds
 from harness.review.contest import Contest
 
 BETTER, WORSE, EQUIVALENT = ("better", None), ("worse", None), ("equivalent", None)
@@ -62,7 +62,7 @@ def test_no_outcome_stands_that_the_judged_documents_clearly_contradict(outcome_
 def test_enough_random_judgments_lift_the_veto(outcome_given, drawn, outcome):
     frame = table(40, 3).assign(label=[1, 0, np.nan] * 40)
     added = frame[frame["label"].isna()].head(drawn).assign(label=0.0)
-    judgments = Judgments.of(added, np.ones(drawn, bool), np.full(drawn, 0.5))
+    judgments = Rounds.of(added, np.ones(drawn, bool), np.full(drawn, 0.5))
     runs = {"old": np.tile([2.0, 1, 0], 40), "new": np.tile([1.0, 2, 0], 40)}
     assert outcome_given(contest_of(loaded(frame), at_one(), judgments, **runs), 0.1, 0.2) == outcome
 

@@ -5,7 +5,7 @@ import pytest
 from support import collection, contest_of, feature, review_of, table, with_incumbent
 
 import harness
-from harness.estimation.relevance import Assumption
+from harness.estimation.assumptions import Assumption
 from harness.metrics.definitions import METRICS, Definition, precision, recall
 from harness.review.audits.finding import AUDITS, Finding
 

@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
+from harness.estimation.lineup import Lineup
 from harness.records.summary import Severity, Status
 from harness.review.contest import Contest
 
 EVERY_ROW_JUDGED = "Every row has a label, so the data cannot show what was never judged."
-ONLY_CLICKS = "They are about judgments, and there are only clicks."
 NOTHING_TRAINED = "No run was trained here, so there are no losses or gradients to look at."
 
 
@@ -50,6 +50,12 @@ class Finding:
         concerned = [name for name in (contest.winner, contest.baseline) if name and name in flagged]
         words = caution(concerned[0]) if caution and concerned and contest.winner else ""
         return cls("raised", message, evidence, flagged, "medium" if concerned else "low", action, words)
+
+
+def without_a_pool(lineup: Lineup) -> Finding | None:
+    """The finding of an audit of what gets judged, where the evidence cannot show that."""
+    why = lineup.data.evidence.kind.has_no_pool or EVERY_ROW_JUDGED * (not lineup.has_unjudged)
+    return Finding.not_assessable(why) if why else None
 
 
 Audit = Callable[[Contest], Finding]

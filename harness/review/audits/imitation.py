@@ -8,12 +8,11 @@ import numpy as np
 
 from harness.arrays import Array
 from harness.errors import count, quoted
-from harness.estimation.relevance import RelevanceModel
 from harness.metrics.definitions import separation
 from harness.metrics.paired import standard_errors
 from harness.metrics.ranking import Ranking, rank
 from harness.records.comparisons import Interval, Number, record
-from harness.review.audits.finding import EVERY_ROW_JUDGED, ONLY_CLICKS, Finding, audit
+from harness.review.audits.finding import Finding, audit, without_a_pool
 from harness.review.contest import Contest
 
 _TAUGHT = ("negative", "downweight")  # the policies that call unjudged documents irrelevant
@@ -40,17 +39,16 @@ class Preference:
 
 @audit
 def imitation(contest: Contest) -> Finding:
-    evaluator, collection = contest.evaluator, contest.evaluator.collection
-    if evaluator.decides_on_clicks:
-        return Finding.not_assessable(ONLY_CLICKS)
-    if not evaluator.has_unjudged:
-        return Finding.not_assessable(EVERY_ROW_JUDGED)
-    names = [name for name, (run, *_) in evaluator.seeds.items() if run.record.kind != "baseline"]
-    pooled = {*evaluator.config.judge.contributors, *([] if evaluator.trained else [contest.baseline])}
+    lineup = contest.lineup
+    evaluator, collection = contest.evaluator, lineup.collection
+    if finding := without_a_pool(lineup):
+        return finding
+    names = [name for name, (run, *_) in lineup.seeds.items() if run.record.kind != "baseline"]
+    pooled = {*lineup.config.judge.contributors, *([] if lineup.trained else [contest.baseline])}
     names = [name for name in names if name not in pooled]
-    if not isinstance(evaluator.model, RelevanceModel) or not names:
+    if not ((model := contest.estimator.relevance) and names):
         return Finding.not_assessable("It needs a challenger, and documents that were judged irrelevant.")
-    signal_score, hidden = evaluator.model.signal_score, (1 - evaluator.model.chances()[:, 0]).sum()
+    signal_score, hidden = model.signal_score, (1 - model.chances()[:, 0]).sum()
     hidden /= hidden + (collection.grades.labels > 0).sum()
 
     def preference(ranking: Ranking) -> Array:
@@ -60,18 +58,18 @@ def imitation(contest: Contest) -> Finding:
         reordered = rank(signal_score[ranking.rows], ranking.offsets)
         return reordered._replace(rows=ranking.rows[reordered.rows])
 
-    own = np.column_stack([preference(run.tied) for run in evaluator.runs])
-    neutral = np.column_stack([preference(by_the_model(run.tied)) for run in evaluator.runs])
+    own = np.column_stack([preference(run.tied) for run in lineup.runs])
+    neutral = np.column_stack([preference(by_the_model(run.tied)) for run in lineup.runs])
     aucs = np.nan_to_num(standard_errors(own)[0])
-    incumbent = next((run for run in evaluator.runs if run.record.is_incumbent), evaluator.seeds[contest.baseline][0])
-    in_its_top = evaluator.discounts(incumbent.tied) > 0
+    incumbent = next((run for run in lineup.runs if run.record.is_incumbent), lineup.seeds[contest.baseline][0])
+    in_its_top = lineup.discounts(incumbent.tied) > 0
     evidence = {
         name: Preference(
-            auc=float(evaluator.mean_of(name, aucs)),
+            auc=float(lineup.mean_of(name, aucs)),
             excess=excess.mean,
             interval=excess.interval,
-            top_shared_with_incumbent=in_its_top[evaluator.seeds[name][0].tied.top(evaluator.depth).rows].mean(),
-            mislabelled=hidden * (evaluator.seeds[name][0].record.settings.get("unjudged") in _TAUGHT),
+            top_shared_with_incumbent=in_its_top[lineup.seeds[name][0].tied.top(lineup.depth).rows].mean(),
+            mislabelled=hidden * (lineup.seeds[name][0].record.settings.get("unjudged") in _TAUGHT),
         )
         for name, excess in evaluator.average(own - neutral, names).items()
     }

@@ -6,10 +6,7 @@ loses next to nothing.
 
 import numpy as np
 
-from harness.data.dataset import SMOOTHED
 from harness.errors import quoted, some
-from harness.metrics.definitions import pair_accuracy
-from harness.metrics.metric import condense
 from harness.metrics.paired import interval
 from harness.records.comparisons import Interval, Number, record
 from harness.review.audits.finding import Finding, audit
@@ -26,15 +23,13 @@ class Nudged:
 
 @audit
 def memorised(contest: Contest) -> Finding:
-    evaluator, collection, evidence = contest.evaluator, contest.evaluator.collection, {}
-    grades = evaluator.judged_grades
-    for run in (run for run in evaluator.runs if evaluator.data.has(SMOOTHED + run.name)):
-        smoothed = evaluator.data.column(SMOOTHED + run.name)[run.rows]
-        accuracies = []
-        for scores in (run.scores, smoothed):
-            ranking = collection.rank(run.rows[~np.isnan(smoothed)], scores[~np.isnan(smoothed)])
-            ranking = ranking if evaluator.data.schema.scale.only_positives else condense(ranking, grades)
-            accuracies.append(np.where(ranking.sizes > 0, pair_accuracy(ranking, grades, None), np.nan))
+    collection, baselines, evidence = contest.lineup.collection, contest.lineup.data.baselines, {}
+    for run in (run for run in contest.lineup.runs if run.record.kind == "baseline" and run.name in baselines):
+        if (nudged := baselines[run.name].nudged) is None:
+            continue
+        sampled = ~np.isnan(nudged[run.rows])
+        rankings = (collection.rank(run.rows[sampled], scores[sampled]) for scores in (run.scores, nudged[run.rows]))
+        accuracies = list(map(contest.evaluator.pair_accuracy, rankings))
         lost, low, high = interval(accuracies[0] - accuracies[1], _CONFIDENCE, collection.units)
         evidence[run.name] = Nudged(lost=lost, interval=(low, high))
     if not evidence:

@@ -4,16 +4,15 @@ import numpy as np
 
 from harness.arrays import Array, kept_offsets
 from harness.errors import count, quoted, some
-from harness.estimation.assisted import AssistedModel
-from harness.estimation.judges import MIN_CHECKED, Judge
-from harness.estimation.judging import judgments_saved
+from harness.estimation.estimator import Estimator
+from harness.estimation.judges import MIN_CHECKED, Judge, is_favoured
+from harness.estimation.to_judge import judgments_saved
 from harness.metrics.definitions import pair_accuracy
 from harness.metrics.metric import average
 from harness.metrics.ranking import rank
 from harness.records.comparisons import Number, record
 from harness.review.audits.finding import Finding, audit
 from harness.review.contest import Contest
-from harness.review.evaluator import Evaluator
 
 
 @record
@@ -40,49 +39,49 @@ class ModelLabels:
 
 @audit
 def model_label_bias(contest: Contest) -> Finding:
-    evaluator, model = contest.evaluator, contest.evaluator.model
-    if not evaluator.data.judges:
+    lineup = contest.lineup
+    estimator, assisted = contest.estimator, contest.estimator.assistance
+    if not lineup.data.evidence.judges.names:
         return Finding.not_assessable("There are no model labels.")
-    if not evaluator.judges:
+    if not estimator.judges:
         return Finding.not_assessable("No person has judged anything, so the model labels cannot be checked.")
-    runs = {name: contest.representative(name) for name in evaluator.configurations}
-    tops = {name: evaluator.discounts(run.ranking) for name, run in runs.items()}
-    assisted = model if isinstance(model, AssistedModel) else None
+    runs = {name: contest.representative(name) for name in lineup.configurations}
+    tops = {name: lineup.discounts(run.ranking) for name, run in runs.items()}
     evidence = ModelLabels(
-        judges=tuple(_quality(evaluator, judge, tops) for judge in evaluator.judges),
+        judges=tuple(_quality(estimator, judge, tops) for judge in estimator.judges),
         odds={name: assisted.shift(top) for name, top in tops.items()} if assisted else {},
         range_share=assisted.doubt if assisted else 1.0,
-        judgments_saved=judgments_saved(assisted, np.abs(contest.discount_gap(contest.winner)), evaluator.depth)
+        judgments_saved=judgments_saved(assisted, np.abs(contest.discount_gap(contest.winner)), lineup.depth)
         if assisted and contest.winner
         else None,
-        prediction_powered=evaluator.is_prediction_powered,
+        prediction_powered=estimator.is_prediction_powered,
     )
     if all(judge.checked < MIN_CHECKED for judge in evidence.judges):
         why = "Too few pairs have both a human and a model label. Have the judged pairs labelled too."
         return Finding.not_assessable(why, evidence)
     faults = {
-        name: _shifted(name, evidence.odds[name])
-        for name in runs
-        if assisted and evaluator.is_shifted(runs[name], assisted)
+        name: _shifted(name, evidence.odds[name]) for name in runs if assisted and assisted.is_shifted(tops[name])
     }
-    for judge, quality in zip(evaluator.judges, evidence.judges, strict=True):
+    for judge, quality in zip(estimator.judges, evidence.judges, strict=True):
         faults |= {
             name: _favoured(quality, name, runs[name].record.features)
             for name in runs
-            if evaluator.is_favoured(runs[name], judge)
+            if is_favoured(lineup, runs[name], judge)
         }
     if not faults:
-        return Finding.clear(f"No run is clearly favoured by {some(map(quoted, evaluator.data.judges), 3)}.", evidence)
+        return Finding.clear(
+            f"No run is clearly favoured by {some(map(quoted, lineup.data.evidence.judges.names), 3)}.", evidence
+        )
     worst = next(name for name in (contest.winner, contest.baseline, *faults) if name in faults)
     cure = (
         "The estimate does not use these labels."
         if assisted is None
         else "Random human judgments correct the interval for that."
-        if evaluator.is_calibrated
+        if estimator.is_calibrated
         else "The verdict must hold without model labels too."
     )
     others = f" The errors bear on {count(len(faults) - 1, 'other run')} as well." * (len(faults) > 1)
-    action = cure + " Have `to_judge.csv` filled in." * bool(assisted and not evaluator.is_calibrated)
+    action = cure + " Have `to_judge.csv` filled in." * bool(assisted and not estimator.is_calibrated)
     caution = (lambda name: f"{faults[name]} {cure}") if assisted else None
     return Finding.about(contest, list(faults), faults[worst] + others, evidence, action, caution)
 
@@ -99,8 +98,8 @@ def _favoured(judge: JudgeQuality, name: str, features: tuple[str, ...]) -> str:
     return f"{quoted(judge.name)} rates the results of {quoted(name)} {side} others that people graded alike."
 
 
-def _quality(evaluator: Evaluator, judge: Judge, tops: dict[str, Array]) -> JudgeQuality:
-    collection, scale = evaluator.collection, evaluator.data.schema.scale
+def _quality(estimator: Estimator, judge: Judge, tops: dict[str, Array]) -> JudgeQuality:
+    collection, scale = estimator.lineup.collection, estimator.lineup.data.evidence.deciding.scale
     both = collection.grades.judged & ~np.isnan(judge.labels)
     theirs, ours, enough = judge.labels[both], collection.grades.labels[both], len(judge.checked) >= MIN_CHECKED
     ranking = rank(theirs, kept_offsets(both, collection.offsets))
@@ -118,7 +117,7 @@ def _quality(evaluator: Evaluator, judge: Judge, tops: dict[str, Array]) -> Judg
         kappa=_kappa(theirs.round().astype(int), ours.astype(int)) if enough and same_grades else None,
         leniency=float(np.mean(theirs - ours)) if enough and len(given) > 1 else None,
         correlation=judge.correlation if enough else None,
-        used=judge.is_useful and isinstance(evaluator.model, AssistedModel),
+        used=judge.is_useful and estimator.assistance is not None,
         favour={name: judge.favour(top > 0)[0] for name, top in tops.items()},
     )
 

@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from harness.arrays import kept_offsets, owners, places
-from harness.data.incumbent import incumbent_scores
+from harness.estimation.lineup import Lineup
 from harness.metrics.definitions import separation
 from harness.metrics.metric import Metric, measure
 from harness.metrics.paired import interval, paired_test
 from harness.metrics.ranking import Ranking, rank
 from harness.records.comparisons import Interval, Number, record
-from harness.review.audits.finding import EVERY_ROW_JUDGED, ONLY_CLICKS, Finding, audit
+from harness.review.audits.finding import Finding, audit, without_a_pool
 from harness.review.contest import Contest
 from harness.review.evaluator import Evaluator
 
@@ -62,33 +62,31 @@ class _Suspect(NamedTuple):
 
 @audit
 def pool_bias(contest: Contest) -> Finding:
-    evaluator = contest.evaluator
-    if evaluator.decides_on_clicks:
-        return Finding.not_assessable(ONLY_CLICKS)
-    if not evaluator.has_unjudged:
-        return Finding.not_assessable(EVERY_ROW_JUDGED)
-    if not evaluator.honest_features and len(evaluator.distinct_runs) < 2:
+    evaluator, lineup = contest.evaluator, contest.lineup
+    if finding := without_a_pool(lineup):
+        return finding
+    if not lineup.honest_features and len(lineup.distinct_runs) < 2:
         return Finding.not_assessable("One run alone cannot show whether the judgments favour it.")
-    suspect = _among_features(evaluator) if evaluator.honest_features else _among_runs(evaluator)
-    edge, message = _edge(evaluator, suspect.ranking), suspect.message
+    suspect = _among_features(lineup) if lineup.honest_features else _among_runs(evaluator)
+    edge, message = _edge(lineup, suspect.ranking), suspect.message
     evidence = replace(suspect.evidence, edge=edge, leave_out_uniques=_leave_out_uniques(evaluator))
     if not suspect.made_the_pool:
         return Finding.clear(message, evidence)
     if edge:
         message += f" At the pool's edge, {edge.relevant:.0%} of documents are still relevant."
-    coverage = np.nan_to_num(evaluator.measured("plain", Metric("judged", evaluator.depth)).means)
-    shares = {name: float(evaluator.mean_of(name, coverage)) for name in evaluator.configurations}
+    coverage = np.nan_to_num(evaluator.measured("plain", Metric("judged", lineup.depth)).means)
+    shares = {name: float(lineup.mean_of(name, coverage)) for name in lineup.configurations}
     penalised = [name for name, share in shares.items() if share < max(shares.values()) - _PENALISED]
     action = (
         "Go by the estimate and its interval."
-        if evaluator.model
+        if evaluator.estimator.is_modelled
         else "A run gets no credit for good documents that nobody marked. Have `to_judge.csv` filled in."
     )
     return Finding("raised", message, evidence, penalised, "high", action)
 
 
-def _among_features(evaluator: Evaluator) -> _Suspect:
-    collection, data = evaluator.collection, evaluator.data
+def _among_features(lineup: Lineup) -> _Suspect:
+    collection, data = lineup.collection, lineup.data
     partly_judged = (collection.total(collection.unjudged) > 0) & (collection.total(collection.grades.judged) > 0)
     rows_so_far = np.cumsum(np.diff(collection.offsets) * partly_judged)
     sample = partly_judged & ((rows_so_far <= _MAX_ROWS) | (np.cumsum(partly_judged) <= _MIN_QUERIES))
@@ -96,10 +94,10 @@ def _among_features(evaluator: Evaluator) -> _Suspect:
     rows, offsets = collection.source[kept], kept_offsets(kept, collection.offsets)
     judged = collection.grades.judged[kept]
 
-    features = np.nan_to_num(data.take(rows, evaluator.honest_features), nan=-np.inf)
-    scores = dict(zip(evaluator.honest_features, features.T, strict=True))
-    if data.has("incumbent"):
-        scores = {"the incumbent's score": incumbent_scores(data)[rows]} | scores
+    features = np.nan_to_num(data.take(rows, lineup.honest_features), nan=-np.inf)
+    scores = dict(zip(lineup.honest_features, features.T, strict=True))
+    if data.incumbent:
+        scores = {"the incumbent's score": data.incumbent.scores[rows]} | scores
     aucs = np.column_stack([separation(rank(values, offsets), judged, ~judged) for values in scores.values()])
     test = paired_test(aucs - 0.5, 1 - FALSE_ALARMS, collection.units)
     best = int(np.nan_to_num(np.abs(test.mean)).argmax())
@@ -118,9 +116,10 @@ def _among_features(evaluator: Evaluator) -> _Suspect:
 
 def _among_runs(evaluator: Evaluator) -> _Suspect:
     """Judgments that owe nothing to the runs cover every run's top alike."""
-    collection, runs = evaluator.collection, evaluator.distinct_runs
+    lineup = evaluator.lineup
+    collection, runs = lineup.collection, lineup.distinct_runs
     judged_a_query = np.median(collection.total(collection.grades.judged))
-    depth = int(np.clip(judged_a_query, 1, evaluator.depth))  # a pool may be shallower than the cutoff
+    depth = int(np.clip(judged_a_query, 1, lineup.depth))  # a pool may be shallower than the cutoff
     coverage = evaluator.measure([run.ranking for run in runs], "plain", Metric("judged", depth)).values
     coverage = np.where(np.column_stack([run.ranking.sizes > 0 for run in runs]), coverage, np.nan)
     favoured = int(np.ma.masked_invalid(coverage).mean(axis=0).filled(0).argmax())
@@ -144,29 +143,28 @@ def _among_runs(evaluator: Evaluator) -> _Suspect:
     return _Suspect(is_clear, message, evidence, runs[favoured].ranking)
 
 
-def _edge(evaluator: Evaluator, ranking: Ranking) -> Edge | None:
-    grades = evaluator.collection.grades
+def _edge(lineup: Lineup, ranking: Ranking) -> Edge | None:
+    grades = lineup.collection.grades
     judged = ranking.keep(grades.judged[ranking.rows])
     last = judged.keep(places(judged.offsets) >= np.repeat(2 * judged.sizes // 3, judged.sizes))
     relevant = np.bincount(owners(last.offsets), grades.relevant[last.rows], len(last.sizes))
     shares = np.where(last.sizes > 0, relevant / np.maximum(last.sizes, 1), np.nan)
-    mean, low, high = interval(shares, evaluator.config.eval.confidence, evaluator.collection.units)
+    mean, low, high = interval(shares, lineup.config.eval.confidence, lineup.collection.units)
     return None if np.isnan(mean) else Edge(relevant=mean, interval=(low, high))
 
 
 def _leave_out_uniques(evaluator: Evaluator) -> dict[str, UniqueLoss]:
-    collection, settings = evaluator.collection, evaluator.config.judge
-    rankings = {name: evaluator.seeds[name][0].ranking for name in settings.contributors if name in evaluator.seeds}
-    tops = {name: ranking.top(settings.depth or evaluator.depth).rows for name, ranking in rankings.items()}
+    lineup = evaluator.lineup
+    collection, settings = lineup.collection, lineup.config.judge
+    rankings = {name: lineup.seeds[name][0].ranking for name in settings.contributors if name in lineup.seeds}
+    tops = {name: ranking.top(settings.depth or lineup.depth).rows for name, ranking in rankings.items()}
     votes = np.bincount(np.concatenate([np.empty(0, int), *tops.values()]), minlength=len(collection))
     losses = {}
     for name, top in tops.items():
         labels = collection.grades.labels.copy()
         labels[top[votes[top] == 1]] = np.nan
-        with_them = evaluator.measure([rankings[name]], "plain", evaluator.metric).values[:, 0]
-        without = measure(evaluator.metric, rankings[name], collection.graded(labels))
-        mean, low, high = interval(
-            with_them - np.nan_to_num(without), evaluator.config.eval.confidence, collection.units
-        )
+        with_them = evaluator.measure([rankings[name]], "plain", lineup.metric).values[:, 0]
+        without = measure(lineup.metric, rankings[name], collection.graded(labels))
+        mean, low, high = interval(with_them - np.nan_to_num(without), lineup.config.eval.confidence, collection.units)
         losses[name] = UniqueLoss(loses=mean, interval=(low, high))
     return losses

@@ -4,7 +4,8 @@ import numpy as np
 
 from harness.arrays import Array, kept_offsets
 from harness.errors import quoted
-from harness.estimation.examination import Curve, Source
+from harness.estimation.examination import Curve, CurveSource
+from harness.estimation.lineup import Lineup
 from harness.metrics.definitions import pair_accuracy
 from harness.metrics.paired import interval
 from harness.metrics.ranking import rank
@@ -12,12 +13,11 @@ from harness.records.comparisons import Interval, Number, record
 from harness.records.summary import Severity
 from harness.review.audits.finding import Finding, audit
 from harness.review.contest import Contest
-from harness.review.evaluator import Evaluator
 
 MIN_EXPONENT = 0.05  # the tenth result is then looked at a tenth less than the first
 _CLEAR = 2.33  # standard errors, for one false alarm in a hundred
 _SHOWN_POSITIONS, _QUOTED_POSITION = 40, 10
-SOURCES: dict[Source, str] = {
+SOURCES: dict[CurveSource, str] = {
     "propensities": "the log's own propensities",
     "randomised": "the searches that were shown in random order",
     "repeats": "results that were shown at several positions",
@@ -35,7 +35,7 @@ class Agreement:
 
 @record
 class Examination:
-    source: Source
+    source: CurveSource
     exponent: float  # the curve is about 1 / position^exponent
     exponents: Interval  # its interval, or the assumed range
     curve: tuple[float, ...]  # against the first position
@@ -46,11 +46,12 @@ class Examination:
 
 @audit
 def position_bias(contest: Contest) -> Finding:
-    evaluator, curve = contest.evaluator, contest.evaluator.curve
+    lineup = contest.lineup
+    curve = lineup.curve
     if curve is None:
         return Finding.not_assessable("There is no click log.")
     looks, low, high = (tuple(values[:_SHOWN_POSITIONS]) for values in (curve.examination(), *curve.band()))
-    agreement = None if evaluator.decides_on_clicks else _agreement(evaluator, curve)
+    agreement = _agreement(lineup, curve) if lineup.data.evidence.grades else None
     evidence = Examination(
         source=curve.source, exponent=curve.exponent, exponents=curve.exponents, curve=looks, low=low, high=high,
         agreement=agreement,
@@ -72,17 +73,17 @@ def position_bias(contest: Contest) -> Finding:
         message += f", and raw ones {agreement.raw:.0%}."
     if curve.is_measured and curve.exponent < max(_CLEAR * curve.exponent_error, MIN_EXPONENT):
         return Finding.clear(message, evidence)
-    severity: Severity = "high" if evaluator.decides_on_clicks else "low"
+    severity: Severity = "low" if agreement else "high"
     return Finding(
-        "raised", message, evidence, evaluator.configurations, severity, action, _caution(contest, curve, agreement)
+        "raised", message, evidence, lineup.configurations, severity, action, _caution(contest, curve, agreement)
     )
 
 
 def _caution(contest: Contest, curve: Curve, agreement: Agreement | None) -> str:
     if contest.winner is None:
         return ""
-    if not contest.evaluator.decides_on_clicks:
-        share = agreement.debiased if agreement else None
+    if agreement:
+        share = agreement.debiased
         agree = "" if share is None else f" The two order {share:.0%} of pairs alike."
         return f"Judgments decide this, not clicks.{agree}"
     if not curve.is_measured:
@@ -91,19 +92,18 @@ def _caution(contest: Contest, curve: Curve, agreement: Agreement | None) -> str
     return f"Users click more near the top. Uncorrected for that, {quoted(contest.winner)} would show {raw:+.3f}."
 
 
-def _agreement(evaluator: Evaluator, curve: Curve) -> Agreement:
-    collection, clicks = evaluator.collection, evaluator.data.clicks
+def _agreement(lineup: Lineup, curve: Curve) -> Agreement:
+    collection, clicks = lineup.collection, lineup.data.evidence.clicks
     assert clicks is not None
 
     def in_order(examinations: Array) -> Array:
-        rates = np.append(clicks.total / np.where(examinations > 0, examinations, np.nan), np.nan)
-        rates = rates[collection.source.clip(max=len(rates) - 1)]
+        rates = collection.of_rows(clicks.total / np.where(examinations > 0, examinations, np.nan))
         both = collection.grades.judged & ~np.isnan(rates)
         ranking = rank(rates[both], kept_offsets(both, collection.offsets))
         ranking = ranking._replace(rows=np.flatnonzero(both)[ranking.rows])
         return np.where(ranking.sizes > 0, pair_accuracy(ranking, collection.grades, None), np.nan)
 
-    confidence = evaluator.config.eval.confidence
+    confidence = lineup.config.eval.confidence
     debiased, low, high = interval(in_order(curve.examinations(clicks)), confidence, collection.units)
     raw = interval(in_order(clicks.impressions), confidence, collection.units)[0]
     return Agreement(raw=raw, debiased=debiased, interval=(low, high))

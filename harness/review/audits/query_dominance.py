@@ -21,7 +21,7 @@ class Dominance:
 
 @audit
 def query_dominance(contest: Contest) -> Finding:
-    traces = {name: run.trace for name, (run, *_) in contest.evaluator.seeds.items() if run.trace}
+    traces = {name: run.trace for name, (run, *_) in contest.lineup.seeds.items() if run.trace}
     evidence = {
         name: _dominance(trace.gradient_shares, trace.training_sizes)
         for name, trace in traces.items()

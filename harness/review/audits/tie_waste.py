@@ -21,10 +21,10 @@ class Ties:
 
 @audit
 def tie_waste(contest: Contest) -> Finding:
-    evaluator = contest.evaluator
-    runs = {name: evaluator.seeds[name][0] for name in evaluator.trained}
+    lineup = contest.lineup
+    runs = {name: lineup.seeds[name][0] for name in lineup.trained}
     evidence = {
-        name: Ties(**run.record.census, tie_spread=_tie_spread(evaluator.collection, run)) for name, run in runs.items()
+        name: Ties(**run.record.census, tie_spread=_tie_spread(lineup.collection, run)) for name, run in runs.items()
     }
     shares = {name: found.gradient["tied"] for name, found in evidence.items() if found.gradient}
     if not shares:

@@ -16,16 +16,17 @@ class Swing:
 
 @audit
 def tied_scores(contest: Contest) -> Finding:
-    evaluator, metric = contest.evaluator, contest.evaluator.metric
-    grades, tops = evaluator.collection.grades.values, [run.tied.top(metric.depth) for run in evaluator.runs]
+    lineup = contest.lineup
+    evaluator, metric = contest.evaluator, lineup.metric
+    grades, tops = lineup.collection.grades.values, [run.tied.top(metric.depth) for run in lineup.runs]
     best = evaluator.measure([top.untie(grades) for top in tops], "plain", metric)
     worst = evaluator.measure([top.untie(-grades) for top in tops], "plain", metric)
-    swings = evaluator.average(best.values - worst.values, evaluator.configurations)
+    swings = evaluator.average(best.values - worst.values, lineup.configurations)
     evidence = {name: Swing(swing=swing.mean, interval=swing.interval) for name, swing in swings.items()}
-    flagged = [name for name, swing in swings.items() if swing.mean >= evaluator.config.eval.min_effect]
+    flagged = [name for name, swing in swings.items() if swing.mean >= lineup.config.eval.min_effect]
     largest = np.nan_to_num([swing.mean for swing in swings.values()]).max()
     message = f"From the worst order of tied scores to the best, {metric} moves by up to {largest:.3f}."
-    action = f"Figures here use the `{evaluator.collection.conventions.ties}` order. Check how production breaks ties."
+    action = f"Figures here use the `{lineup.collection.conventions.ties}` order. Check how production breaks ties."
 
     def caution(name: str) -> str:
         swing = swings[name].mean

@@ -19,7 +19,7 @@ class Power:
 def underpowered(contest: Contest) -> Finding:
     if contest.winner is None:
         return Finding.not_assessable("There is no comparison to have power for.")
-    difference, wanted = contest.against_baseline[contest.winner], contest.evaluator.config.eval.min_effect
+    difference, wanted = contest.against_baseline[contest.winner], contest.lineup.config.eval.min_effect
     detectable, units = difference.detectable, difference.units
     evidence = Power(detectable=detectable, min_effect=wanted, independent_queries=units)
     message = f"With {count(units, 'independent test query')}, "

@@ -7,7 +7,7 @@ import numpy as np
 from harness.errors import quoted
 from harness.records.comparisons import Comparison, record
 from harness.records.summary import View
-from harness.review.audits.finding import EVERY_ROW_JUDGED, ONLY_CLICKS, Finding, audit
+from harness.review.audits.finding import Finding, audit, without_a_pool
 from harness.review.contest import Contest
 
 _VIEWS: tuple[View, ...] = ("plain", "condensed", "estimated")
@@ -28,22 +28,21 @@ class Leaders:
 
 @audit
 def verdict_flips(contest: Contest) -> Finding:
-    evaluator, names = contest.evaluator, contest.evaluator.configurations
-    if evaluator.decides_on_clicks:
-        return Finding.not_assessable(ONLY_CLICKS)
-    if not evaluator.has_unjudged:
-        return Finding.not_assessable(EVERY_ROW_JUDGED)
-    if evaluator.model is None or len(names) < 2:
+    lineup = contest.lineup
+    evaluator, names = contest.evaluator, lineup.configurations
+    if finding := without_a_pool(lineup):
+        return finding
+    if not contest.estimator.is_modelled or len(names) < 2:
         return Finding.not_assessable("It needs two runs, and both relevant and irrelevant judgments.")
     leaders: dict[View, str] = {}
     for view in _VIEWS:
         means = np.nan_to_num(evaluator.measured(view).means)
-        leaders[view] = names[int(np.argmax([evaluator.mean_of(name, means) for name in names]))]
+        leaders[view] = names[int(np.argmax([lineup.mean_of(name, means) for name in names]))]
     flips = []
     for view, other in permutations(_VIEWS, 2):
         if leaders[view] != leaders[other]:
             lead = evaluator.compare(leaders[view], leaders[other], view)
-            if lead.low > 0 and lead.mean >= evaluator.config.eval.min_effect:
+            if lead.low > 0 and lead.mean >= lineup.config.eval.min_effect:
                 flips.append(Flip(view=view, leader=leaders[view], over=leaders[other], **lead.as_comparison()))
     evidence = Leaders(leaders=leaders, flips=tuple(flips))
     if not flips:

@@ -7,18 +7,24 @@ by results like it. docs/clicks.md has the formulas.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import scipy
 from scipy.special import gammaln
 
 from harness.arrays import Array
-from harness.data.clicks import as_labels
+from harness.data.evidence import Clicks, label_of_gain
+from harness.estimation.assumptions import AS_MODELLED, Assumption, Range, corners
+from harness.estimation.estimator import Estimator, Modelled
 from harness.estimation.examination import Curve
+from harness.estimation.lineup import Lineup, RankedRun
 from harness.estimation.mixed_model import MixedFit, antithetic_draws, fit_mixed
-from harness.estimation.relevance import Assumption, distrusted
-from harness.estimation.signals import Signals
+from harness.estimation.relevance import distrusted
+from harness.estimation.signals import signals_of
 from harness.metrics.collection import Collection
+from harness.metrics.grades import Grades
+from harness.records.summary import Reason
 
 _MAX_FITTED = 100_000  # shown results that the prior's shape is fitted to
 _SHAPES = (0.2, 20.0)  # of the prior: from a few results getting all clicks to results all much alike
@@ -37,6 +43,7 @@ class _Prior:
 @dataclass(frozen=True, eq=False)
 class ClickModel:
     collection: Collection
+    log: Clicks
     curve: Curve
     documents: Array  # those that it estimates; any other is taken to be irrelevant
     inputs: Array
@@ -85,12 +92,11 @@ class ClickModel:
 
     @property
     def _clicks(self) -> Array:
-        assert self.collection.data.clicks is not None
-        return np.asarray(self.collection.data.clicks.total[self.collection.source[self.documents]])
+        return np.asarray(self.log.total[self.collection.source[self.documents]])
 
     def _as_labels(self, gains: Array) -> Array:
         labels = np.zeros(len(self.collection))
-        labels[self.documents] = as_labels(gains) if self.collection.conventions.gain == "exponential" else gains
+        labels[self.documents] = label_of_gain(gains) if self.collection.conventions.gain == "exponential" else gains
         return labels.clip(max=1) if isinstance(self.collection.conventions.gain, tuple) else labels
 
     def _rates(self, prior: _Prior, slopes: Array, assumption: Assumption) -> Array:
@@ -105,10 +111,7 @@ class ClickModel:
     def _prior(self, tilt: float) -> _Prior:
         """Fitted anew for each curve, since a steeper curve makes lower results look better."""
         if tilt not in self._priors:
-            assert self.collection.data.clicks is not None
-            examinations = self.curve.examinations(self.collection.data.clicks, tilt)[
-                self.collection.source[self.documents]
-            ]
+            examinations = self.curve.examinations(self.log, tilt)[self.collection.source[self.documents]]
             self._priors[tilt] = _Prior(*self._fit(examinations), examinations)
         return self._priors[tilt]
 
@@ -130,21 +133,61 @@ class ClickModel:
         return fit, shape
 
 
-def model_clicks(
-    collection: Collection, curve: Curve, signals: Signals, discounts: Sequence[Array], is_binary: bool
-) -> ClickModel:
-    """`discounts` is how much each of the leading runs counts on each document.
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Debiased(Modelled):
+    model: ClickModel
 
-    They are inputs too, so that it is the clicks that say how good a run's top is, and not how much the run resembles
-    the signals. Inputs are scaled so that each slope has a prior deviation of 1.
+    @cached_property
+    def range(self) -> Range:
+        """The ends of a measured curve's interval are unlikely as it is, and are not compounded with the corners."""
+        curve = self.model.curve
+        if not self.lineup.has_unjudged:
+            tilted = [Assumption(tilt=tilt) for tilt in curve.tilts]
+            return Range.through(tilted, cautious=Assumption(tilt=min(curve.tilts)))
+        cautious, every = corners(self.lineup.judged_share)
+        tilted = [
+            each._replace(tilt=tilt) for each in ([AS_MODELLED] if curve.is_measured else every) for tilt in curve.tilts
+        ]
+        return Range.through([cautious, *tilted, *(every if curve.is_measured else ())], cautious)
+
+    @cached_property
+    def known_grades(self) -> Grades:
+        """The debiased labels of what was shown."""
+        return self.lineup.collection.graded(self.model.shown_labels())
+
+    @property
+    def doubt(self) -> Reason:
+        return "unjudged" if self.model.curve.is_measured and self.lineup.has_unjudged else "position_bias"
+
+
+def estimator(lineup: Lineup) -> Estimator:
+    """How much each of the leading runs counts on a document is an input, beside the signals.
+
+    So it is the clicks that say how good a run's top is, and not how much the run resembles the signals. Inputs are
+    scaled so that each slope has a prior deviation of 1.
     """
+    collection, log, curve, rates = lineup.collection, lineup.data.evidence.clicks, lineup.curve, lineup.debiased_rates
+    assert log and curve and rates is not None
+    signals, discounts = (
+        signals_of(lineup, rates),
+        [_held_out_discounts(lineup, run) for run in lineup.leading_runs(rates)],
+    )
     columns = np.zeros((len(collection), len(signals.prior)))
     columns[signals.rows] = signals.columns * np.hypot(signals.prior, signals.expected)
     shown = collection.grades.judged & collection.is_candidate
     documents = np.union1d(signals.rows, np.flatnonzero(shown))
     inputs = np.column_stack((columns, *(_OWN_ORDER_PRIOR * discount for discount in discounts)))
     inputs = np.column_stack((inputs - inputs[shown].mean(axis=0), np.ones(len(inputs))))
-    return ClickModel(collection, curve, documents, inputs[documents], is_binary)
+    return Debiased(
+        lineup, model=ClickModel(collection, log, curve, documents, inputs[documents], not lineup.metric.is_graded)
+    )
+
+
+def _held_out_discounts(lineup: Lineup, run: RankedRun) -> Array:
+    """On a query that only validates, a trained run's order is known too. For any other run it is not."""
+    is_tested, on_test = lineup.collection.spread(run.ranking.sizes > 0), lineup.discounts(run.ranking)
+    elsewhere = on_test[is_tested].mean() if run.valid is None else lineup.discounts(run.valid)
+    return np.where(is_tested, on_test, elsewhere)
 
 
 def _best_shape(clicks: Array, expected: Array) -> float:

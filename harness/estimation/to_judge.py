@@ -7,9 +7,8 @@ from harness.arrays import Array
 from harness.config import Config
 from harness.data.dataset import Dataset
 from harness.data.hashing import pair_keys
-from harness.estimation.assisted import AssistedModel
-from harness.estimation.attractiveness import ClickModel
-from harness.estimation.relevance import RelevanceModel
+from harness.estimation.estimator import Estimator, Gains
+from harness.estimation.judges import AssistedModel
 from harness.files import digest
 from harness.metrics.collection import Collection
 from harness.metrics.grades import ideal_dcg
@@ -18,21 +17,14 @@ PER_QUERY = 3  # judgments, by default: enough to halve the estimate's error on 
 _IDEAL_LIST_STAKE = 0.05  # of the mean stake goes to every document, as any of them may belong in the ideal list
 
 
-def choose_to_judge(
-    collection: Collection,
-    model: RelevanceModel | ClickModel | None,
-    stake: Array,
-    tested: Array,
-    depth: int,
-    config: Config,
-) -> pd.DataFrame:
+def choose_to_judge(estimator: Estimator, stake: Array, tested: Array) -> pd.DataFrame:
     """A list for an assessor, by query and otherwise shuffled, with the `probability` that each row had of being on it.
 
     `stake` is how differently the runs count on each document. `item` survives a spreadsheet that mangles ids.
     """
-    scale = collection.data.schema.scale
-    never_judged = collection.is_candidate if scale.is_unjudged else collection.unjudged
-    worth = _worth(collection, None if scale.from_model else model, stake, depth) * (
+    collection, config = estimator.lineup.collection, estimator.lineup.config
+    never_judged = collection.unjudged if collection.data.evidence.grades else collection.is_candidate
+    worth = _worth(collection, estimator.gains, stake, estimator.lineup.depth) * (
         never_judged & collection.spread(tested)
     )
     by_worth = np.flatnonzero(worth > 0)
@@ -44,18 +36,18 @@ def choose_to_judge(
     drawn = _systematic_sample(chances, np.random.default_rng(int(collection.grades.judged.sum())))
 
     rows = collection.source[by_worth[drawn]]
-    by_query = np.argsort(pd.factorize(collection.data.rows["query"].iloc[rows])[0], kind="stable")
+    by_query = np.argsort(pd.factorize(collection.data.candidates["query"].iloc[rows])[0], kind="stable")
     return _laid_out(collection.data, rows[by_query], chances[drawn][by_query], config)
 
 
 def judgments_saved(model: AssistedModel, stake: Array, depth: int) -> int:
     """How many of the best-chosen human judgments would leave a comparison as certain as the model labels do."""
-    helped, alone = (_worth(model.collection, each, stake, depth) ** 2 for each in (model, model.unassisted))
+    helped, alone = (_worth(model.collection, Gains.of(each), stake, depth) ** 2 for each in (model, model.unassisted))
     return int(np.sum(np.cumsum(np.sort(alone)) > helped.sum()))
 
 
 def _laid_out(data: Dataset, rows: Array, chances: Array, config: Config) -> pd.DataFrame:
-    name = digest(pair_keys(data.rows.iloc[rows]).tolist(), chances.tolist())[:6]
+    name = digest(pair_keys(data.candidates.iloc[rows]).tolist(), chances.tolist())[:6]
     items = [f"j{name}-{number + 1}" for number in range(len(rows))]
     listed = data.for_a_judge(
         rows, {"label": np.nan, "scale": _scale(data, config), "probability": chances, "item": items}
@@ -65,24 +57,21 @@ def _laid_out(data: Dataset, rows: Array, chances: Array, config: Config) -> pd.
 
 def _scale(data: Dataset, config: Config) -> str:
     """In the words that the data's own labels use."""
-    if data.schema.scale.is_unjudged:
+    if (grades := data.evidence.grades) is None:
         return "from 0 (irrelevant) to 3 (best)"
     named = {name: grade for name, grade in (config.data.grades or {}).items() if grade is not None}
     if len(named) > 1:
         return "from worst to best: " + ", ".join(sorted(named, key=named.__getitem__))
-    return f"from {data.schema.scale.worst:g} (irrelevant) to {data.schema.scale.best:g} (best)"
+    return f"from {grades.scale.worst:g} (irrelevant) to {grades.scale.best:g} (best)"
 
 
-def _worth(collection: Collection, model: RelevanceModel | ClickModel | None, stake: Array, depth: int) -> Array:
+def _worth(collection: Collection, gains: Gains | None, stake: Array, depth: int) -> Array:
     """How far a document's grade could move the comparison: its stake × the deviation of its gain / the ideal DCG."""
     stake = stake + _IDEAL_LIST_STAKE * stake.sum() / len(stake) + 1e-9
-    if model is None:
+    if gains is None:
         return np.asarray(stake)
-    expected, deviation = model.gain_moments()
-    ideal = (
-        collection.spread(ideal_dcg(expected, collection.offsets, depth)) + model.least_gain
-    )  # were this one relevant
-    return np.asarray(stake * (deviation / ideal))
+    ideal = collection.spread(ideal_dcg(gains.mean, collection.offsets, depth)) + gains.least  # were this one relevant
+    return np.asarray(stake * (gains.deviation / ideal))
 
 
 def _inclusion(worth: Array, count: int) -> Array:
