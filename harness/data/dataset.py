@@ -77,8 +77,8 @@ class Dataset:
     """Candidate documents, grouped by query, in an order that owes nothing to their labels.
 
     `candidates` always has `query`, `doc` and `input_order` (the row's place in the input). It may have `weight`,
-    `fold`, `group`, `time`, `segment`, `text` (the query's words), `source_query` (the id as given, where two parts
-    share it) and `unit` (a number that related queries share).
+    `fold`, `group`, `time`, `date` (a time that nobody asked to split by), `segment`, `text` (the query's words),
+    `source_query` (the id as given, where two parts share it) and `unit` (a number that related queries share).
     """
 
     candidates: pd.DataFrame

@@ -128,9 +128,9 @@ def _described(rows: pd.DataFrame, sheet: Sheet, columns: Columns) -> tuple[pd.D
     shown = rows[[]]
     if len(sheet.shown.columns):
         shown = sheet.shown.groupby(pair_keys(sheet.rows)).first().reindex(pair_keys(rows)).set_axis(rows.index)
-    for role in ("text", "group", "segment"):
+    for role in ("text", "group", "segment", "date"):
         if role in sheet.rows:
-            rows[role] = rows["query"].map(sheet.rows.groupby("query")[role].first()).astype("str")
+            rows[role] = rows["query"].map(sheet.rows.groupby("query")[role].first()).astype(sheet.rows[role].dtype)
         elif name := getattr(columns, role, None):
             raise ConfigError(f"data.columns.{role} names {name!r}, and the judgments have no such column.")
     return rows, shown

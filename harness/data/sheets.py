@@ -76,7 +76,9 @@ class Sheet:
     def of(cls, data: Dataset) -> "Sheet":
         """As judgments for runs that exist already: its features and baselines are columns of scores."""
         order, evidence = np.argsort(data.column("input_order")), data.evidence
-        rows = data.candidates.filter(["query", "doc", "text", "group", "segment"]).assign(place=np.arange(len(data)))
+        rows = data.candidates.filter(["query", "doc", "text", "group", "segment", "date"]).assign(
+            place=np.arange(len(data))
+        )
         if grades := evidence.grades:
             rows = rows.join(grades.table)
         rows = pd.concat([rows.iloc[order], evidence.outside.assign(place=-1)], ignore_index=True)

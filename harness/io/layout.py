@@ -1,6 +1,7 @@
 """The role of each column of a table. It is resolved here, once, for every table that is read."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Self, TypeAlias
 
@@ -44,6 +45,8 @@ JUDGES = "model labels"  # the role of a model judge's column
 _IDS = ("query", "doc")
 _OF_CANDIDATES = (*_IDS, "label", "fold", "incumbent", "show", "text")
 _WORDS = (*_IDS, "fold", "group", "segment", "text")  # the roles whose cells are text
+_SAMPLED_ROWS = 2000
+_WITHIN_A_QUERY = 0.25  # of the variance of a column of times
 _KEYS = {"incumbent": "data.incumbent", "baseline": "data.baselines"}
 _DECORATED_NUMBER = "[-+($€£ ]*[0-9][0-9,.' \xa0\u202f]*[%€)-]?"
 
@@ -132,6 +135,8 @@ class Layout:
             roles |= {role: (found[0],)} if found else {}
         if "query" not in roles:
             raise DataError(f"{source} has no query column among {some(frame, 10)}. Set data.columns.query.")
+        if "label" in purpose.guessed and "time" not in roles and (date := _date_of_each_query(batch, roles)):
+            roles["date"] = (date,)
         if JUDGES in purpose.guessed:
             roles[JUDGES] = _columns_of_a_judge(frame, roles)
         return cls(roles)
@@ -177,13 +182,15 @@ class Layout:
     def rows(self, batch: Batch) -> pd.DataFrame:
         """The ids and whatever else describes a row, under their roles' names, beside its file and line."""
         rows = batch.origin.copy()
-        for role, name in ((role, self.one(role)) for role in self.roles if role in (*_WORDS, "weight", "time")):
+        for role, name in (
+            (role, self.one(role)) for role in self.roles if role in (*_WORDS, "weight", "time", "date")
+        ):
             cells = batch.frame[name]
             if role == "weight":
                 rows[role] = self.numbers(batch, str(name))
             else:
-                rows[role] = as_times(cells, batch.origin, str(name)) if role == "time" else as_text(cells)
-            if role not in ("group", "segment", "text") and (empty := rows[role].isna()).any():
+                rows[role] = as_times(cells, batch.origin, str(name)) if role in ("time", "date") else as_text(cells)
+            if role not in ("group", "segment", "text", "date") and (empty := rows[role].isna()).any():
                 raise DataError(f"{where(rows[empty].head(1))}: column {name!r} is empty. Fill it or drop the row.")
         if "weight" in rows and not rows["weight"].any():
             raise DataError(f"Every weight in column {self.one('weight')!r} is 0. Check data.columns.weight.")
@@ -292,6 +299,19 @@ def _set_judges_apart(frame: pd.DataFrame, purpose: Purpose, roles: dict[str, tu
         roles[JUDGES] = judges
     if human := tuple(name for name in labels if name not in judges):
         roles["label"] = human
+
+
+def _date_of_each_query(batch: Batch, roles: Roles) -> str | None:
+    """A column of times that hardly vary within a query. Those that do are the documents' own."""
+    frame, taken = batch.frame, {name for names in roles.values() for name in names}
+    for name in (name for name in frame if name not in taken and name not in batch.spooled):
+        if kind_by_name(name) == "a date" or kind_of(frame[name].head(_SAMPLED_ROWS)) == "date":
+            with suppress(DataError):  # it was not asked for, so it cannot be at fault
+                times = as_times(frame[name], batch.origin, name)
+                within = times - times.groupby(frame[roles["query"][0]]).transform("mean")
+                if within.var() < _WITHIN_A_QUERY * times.var():
+                    return str(name)
+    return None
 
 
 def _columns_of_a_judge(frame: pd.DataFrame, roles: Roles) -> tuple[str, ...]:
