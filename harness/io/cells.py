@@ -1,29 +1,81 @@
 """Cells of a table as ids, numbers or times. A cell that could mean two things is an error."""
 
+import math
 import warnings
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from harness.errors import DataError
-from harness.io.text import where
+from harness.io.text import where, without_half_characters
 
 MISSING = ["", "na", "n/a", "#n/a", "nan", "null", "none", "\\n", "-"]
 _TRUTH = {"true": "1", "false": "0"}
+_SPACES = "[\xa0\u2000-\u200a\u202f\u205f]"  # not the ideographic one, which people type on purpose
+_INVISIBLE = "[\xad\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff]"  # not the joiners, which change how a word looks
+_ROUNDED = r"\s*-?\d([.,]\d+)?[eE]\+[1-9]\d\s*"
+_SAMPLED_IDS = 20
 
 
-def as_text(cells: pd.Series) -> pd.Series:
-    """Ids are opaque text. A whole number that a library stored as a float loses its `.0`."""
-    if pd.api.types.is_float_dtype(cells) and (cells.dropna() % 1 == 0).all() and cells.abs().max() < 2**63:
+def as_written(cells: pd.Series) -> pd.Series:
+    """Text without the blanks around it. A whole number that a library stored as a float loses its `.0`."""
+    if pd.api.types.is_float_dtype(cells) and ((cells % 1 == 0) & (cells.abs() < 2**63))[cells.notna()].all():
         cells = cells.astype("Int64")
+    elif cells.dtype == object:
+        cells = pd.Series([_plain(cell) for cell in cells], cells.index, object, cells.name)
     text = cells.astype("str").str.strip()
     return text.mask(text == "")
 
 
+def _plain(cell: object) -> object:
+    if isinstance(cell, str):
+        return cell if cell.isascii() else without_half_characters(cell)
+    return int(cell) if isinstance(cell, float | Decimal) and math.isfinite(cell) and cell == int(cell) else cell
+
+
+def as_text(cells: pd.Series) -> pd.Series:
+    """Ids are opaque text, but for differences that nobody can see."""
+    return as_seen(as_written(cells))
+
+
+def as_seen(text: pd.Series) -> pd.Series:
+    """With plain spaces, no invisible marks, and accents joined to their letters, whatever program saved it."""
+    if pc.all(pc.string_is_ascii(pa.array(text, pa.large_string())), min_count=0).as_py():
+        return text
+    codes, distinct = pd.factorize(text)
+    seen = distinct.str.replace(_SPACES, " ", regex=True).str.replace(_INVISIBLE, "", regex=True).str.strip()
+    seen = seen.where(seen != "", distinct).str.normalize("NFC")
+    return pd.Series(seen.array.take(codes, allow_fill=True), text.index, name=text.name)
+
+
+def with_ids_as_seen(rows: pd.DataFrame) -> pd.DataFrame:
+    return rows.assign(**{name: as_seen(rows[name]) for name in ("query", "doc") if name in rows})
+
+
 def as_name(cells: pd.Series) -> pd.Series:
     """The name of a grade or a category: unlike in an id, `1.0` is `1`."""
-    return as_text(cells).str.replace(r"^(-?\d+)[.,]0+$", r"\1", regex=True)
+    return as_written(cells).str.replace(r"^(-?\d+)[.,]0+$", r"\1", regex=True)
+
+
+def check_digits(ids: pd.Series, rows: pd.DataFrame) -> None:
+    """A long id that has been a float has lost its last digits, and would match the wrong row or none."""
+    if pd.api.types.is_float_dtype(ids):
+        rounded = ids.abs() >= 2.0 ** (24 if ids.dtype.itemsize == 4 else 53)
+    elif ids.dtype == object:
+        rounded = ids.map(lambda cell: isinstance(cell, float) and abs(cell) >= 2**53)
+    elif ids.dtype == "str" and try_numbers(ids.head(_SAMPLED_IDS))[1].mean() < 0.5:  # words may hold anything
+        rounded = ids.str.contains("+", regex=False)
+        rounded = rounded & ids.str.fullmatch(_ROUNDED) if rounded.any() else rounded
+    else:
+        return
+    if rounded.any():
+        raise DataError(
+            f"{where(rows[rounded].head(1))}: {ids[rounded].iloc[0]} in column {ids.name!r} is a long id that was "
+            "stored as a decimal number, and has lost its last digits. Export the column again, as text."
+        )
 
 
 def try_numbers(cells: pd.Series) -> tuple[pd.Series, pd.Series]:

@@ -11,6 +11,7 @@ import pyarrow as pa
 from harness.arrays import Array, offsets_of
 from harness.errors import DataError
 from harness.io import letor_scan
+from harness.io.cells import with_ids_as_seen
 from harness.io.spool import spooled
 from harness.io.text import (
     MAX_FEATURE_INDEX,
@@ -34,6 +35,11 @@ class _Block(NamedTuple):
 
 def read_letor(paths: Sequence[Path], on_bytes: OnBytes) -> tuple[pd.DataFrame, Array, list[str]]:
     """Rows, features and feature names. All files share one numbering, and an absent feature is 0."""
+    rows, features, names = letor_as_written(paths, on_bytes)
+    return with_ids_as_seen(rows), features, names
+
+
+def letor_as_written(paths: Sequence[Path], on_bytes: OnBytes) -> tuple[pd.DataFrame, Array, list[str]]:
     tables, indices = list[pd.DataFrame](), set[int]()
 
     def matrices() -> Iterator[Array]:

@@ -34,9 +34,9 @@ Names = Callable[[str], bool]  # a test of a column's name
 _CHUNK_BYTES = 8 << 20
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 _encoding = ContextVar("encoding", default="utf-8")
-_TRIPLE = re.compile(r"[^\s,;|]+\s+[^\s,;]+\s+[-+]?[\d.]+(e[-+]?\d+)?", re.IGNORECASE)
-_LETOR = re.compile(r"\S+\s+(qid:|\d+:\S)", re.IGNORECASE)
-_TREC = re.compile(r"\S+\s+(Q0\s|[\d.]+\s+\S+\s+[-+]?[\d.]+(\s|$))", re.IGNORECASE)
+_TRIPLE = re.compile(r"[^\s,;|]+\s+[^\s,;]+\s+[-+]?[\d.]+(e[-+]?\d+)?", re.IGNORECASE | re.ASCII)
+_LETOR = re.compile(r"\S+\s+(qid:|\d+:\S)", re.IGNORECASE | re.ASCII)
+_TREC = re.compile(r"\S+\s+(Q0\s|[\d.]+\s+\S+\s+[-+]?[\d.]+(\s|$))", re.IGNORECASE | re.ASCII)
 
 
 def ignore_progress(_: int) -> None:
@@ -86,6 +86,11 @@ def _sheet_as_csv(path: Path, changed: int) -> bytes:
     if len(tables := [name for name, sheet in sheets.items() if min(sheet.shape) > 1]) != 1:
         raise DataError(f"{path} must have one sheet with a table, and has {some(tables) or 'none'}. Keep one.")
     return str(sheets[tables[0]].to_csv(header=False, index=False)).encode()
+
+
+def without_half_characters(text: str) -> str:
+    """Java and JavaScript can cut an emoji in two, and no encoding holds the half."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def plain_name(path: Path) -> str:

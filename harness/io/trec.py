@@ -7,7 +7,7 @@ import pandas as pd
 
 from harness.arrays import Array
 from harness.errors import DataError
-from harness.io.cells import as_numbers
+from harness.io.cells import as_numbers, with_ids_as_seen
 from harness.io.delimited import read_cells
 from harness.io.text import head, located, not_utf8, where, whole_lines
 from harness.machine import in_threads
@@ -44,8 +44,9 @@ def _are_ranks(rows: pd.DataFrame, path: Path) -> bool:
 
 def _width(path: Path) -> int:
     """The fields of the first line. A run's that is cut short counts as whole, to be refused as such."""
-    words = next(words for line in head(path) if (words := line.partition(" #")[0].split()) and words[0][0] != "#")
-    return 6 if words[1:2] == ["Q0"] and len(words) == 3 else len(words)
+    lines = (line.partition(" #")[0].encode().split() for line in head(path))  # as bytes, a no-break space is no gap
+    words = next(words for words in lines if words and not words[0].startswith(b"#"))
+    return 6 if words[1:2] == [b"Q0"] and len(words) == 3 else len(words)
 
 
 def format_run(ranked: pd.DataFrame, tag: str) -> str:
@@ -66,7 +67,7 @@ def _fields(path: Path, layout: str) -> pd.DataFrame:
     pieces = list(in_threads(lambda piece: _parse(path, *piece[:2], layout), whole_lines(path)))
     if not sum(map(len, pieces)):
         raise DataError(f"{path} has no rows.")
-    return pd.concat(pieces, ignore_index=True)
+    return with_ids_as_seen(pd.concat(pieces, ignore_index=True))
 
 
 def _parse(path: Path, text: Array, first_line: int, layout: str) -> pd.DataFrame:

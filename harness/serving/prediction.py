@@ -14,9 +14,10 @@ from harness.data.hashing import pair_keys
 from harness.data.sheets import number_docs, source_of
 from harness.errors import ConfigError, DataError, some
 from harness.files import staged, write_text
+from harness.io.cells import as_written, with_ids_as_seen
 from harness.io.column_names import find
 from harness.io.layout import read_pairs
-from harness.io.letor import read_letor
+from harness.io.letor import letor_as_written
 from harness.io.reader import Source
 from harness.io.text import decoding, format_of, ignore_progress
 from harness.io.trec import format_run
@@ -37,7 +38,7 @@ def score_rows(scorer: Scorer, known_features: Collection[str], given: Given, co
 
 
 def _from_letor(files: list[Path], signature: Signature, known: Collection[str]) -> tuple[pd.DataFrame, pd.DataFrame]:
-    rows, features, names = read_letor(files, ignore_progress)
+    rows, features, names = letor_as_written(files, ignore_progress)
     if strange := [name for name in names if name not in known]:
         raise DataError(
             f"{files[0]} has the features {some(strange)}, but training had {some(known)}. Number them alike."
@@ -51,13 +52,15 @@ def _from_table(source: Source, signature: Signature, config: DataConfig) -> tup
     for feature in signature.features:
         if feature not in signature.categories and (column := find(feature, list(batch.frame))):
             batch.frame[column] = layout.numbers(batch, column)
-    return layout.rows(batch), batch.frame
+    ids = {role: as_written(batch.frame[name]) for role in ("query", "doc") if (name := layout.one(role))}
+    return layout.rows(batch).assign(**ids), batch.frame
 
 
 def with_ranks(scored: pd.DataFrame) -> pd.DataFrame:
     """Ranks from 1. Ties go by a hash of the ids, as the file's order may carry the labels."""
-    order: Array = np.argsort(pair_keys(scored), kind="stable")
-    queries, ids = pd.factorize(scored["query"])
+    seen = with_ids_as_seen(scored)
+    order: Array = np.argsort(pair_keys(seen), kind="stable")
+    queries, ids = pd.factorize(seen["query"])
     ranking = rank_some(scored["score"].to_numpy()[order], order, queries[order], len(ids))
     ranks = np.empty(len(scored), np.int64)
     ranks[ranking.rows] = places(ranking.offsets) + 1
