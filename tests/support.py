@@ -96,6 +96,11 @@ def with_incumbent(frame):
     return harness.load(frame.assign(incumbent=frame["b"]))
 
 
+def relabelled(data, labels):
+    """With these as people's grades."""
+    return replace(data, evidence=replace(data.evidence, grades=data.evidence.grades.with_labels(labels)))
+
+
 def tracker():
     """MLflow's client and experiment for the current folder."""
     from harness.tracking.client import connect

@@ -8,6 +8,7 @@ import pytest
 from support import as_letor, click_log, table
 
 import harness
+from harness.data.evidence import CLICKS, JUDGMENTS
 
 pytestmark = pytest.mark.usefixtures("here")
 LOG = click_log(12, 6, shown=4)
@@ -63,13 +64,13 @@ def test_every_form_gives_the_counts_that_pandas_finds(form, monkeypatch):
             on="doc",
         )
     )
-    assert len(data) == len(FEATURES) and data.schema.scale.from_clicks
+    assert len(data) == len(FEATURES) and data.evidence.kind is CLICKS
     np.testing.assert_array_equal(data.features, expected[["a", "b", "c"]].to_numpy(np.float32))
     np.testing.assert_array_equal(
-        [data.clicks.total, data.clicks.impressions], expected[["clicks", "shown"]].fillna(0).T
+        [data.evidence.clicks.total, data.evidence.clicks.impressions], expected[["clicks", "shown"]].fillna(0).T
     )
     np.testing.assert_allclose(2**data.labels - 1, expected["clicks"] / expected["shown"])
-    np.testing.assert_allclose(data.column("incumbent"), -expected["at"])
+    np.testing.assert_allclose(data.incumbent.given, -expected["at"])
 
 
 def test_a_long_file_is_read_in_pieces_and_a_bad_line_in_a_late_one_is_named(monkeypatch):
@@ -83,12 +84,12 @@ def test_judgments_beside_a_log_are_the_labels_and_the_log_is_kept():
     judged = table(12)[["query", "doc", "label"]]
     for data in (harness.load(LOG.merge(judged)), harness.load(LOG, judgments=saved(judged, "judged.csv"))):
         assert dict(zip(data.docs, data.labels, strict=True)) == dict(zip(judged["doc"], judged["label"], strict=True))
-        assert data.clicks.total.sum() == LOG["clicked"].sum() and not data.schema.scale.from_clicks
+        assert data.evidence.clicks.total.sum() == LOG["clicked"].sum() and data.evidence.kind is JUDGMENTS
 
 
 def test_judged_rows_that_note_a_position_and_a_click_are_no_log():
     data = harness.load(table().assign(position=1.5, clicked=7))
-    assert data.clicks is None and set(data.schema.left_out) == {"position", "clicked"}
+    assert data.evidence.clicks is None and set(data.schema.left_out) == {"position", "clicked"}
 
 
 @pytest.mark.parametrize(
@@ -129,4 +130,4 @@ def test_a_rate_from_the_same_log_is_a_leak():
 
 def test_a_query_that_was_only_shuffled_does_not_show_productions_order():
     data = harness.load(LOG.assign(randomized=LOG["query"] == "q3"))
-    assert set(pd.Series(data.column("incumbent")).groupby(data.queries).count().loc[lambda n: n == 0].index) == {"q3"}
+    assert set(pd.Series(data.incumbent.given).groupby(data.queries).count().loc[lambda n: n == 0].index) == {"q3"}

@@ -11,6 +11,7 @@ from judged_by_models import RUNS, answered, in_top, judges_in, with_judge, worl
 from support import QUICK, as_letor, command, summary_of, table
 
 import harness
+from harness.data.evidence import MODEL_LABELS
 from harness.errors import HarnessError
 
 FRAME = world(30, 25)
@@ -60,12 +61,12 @@ def test_a_table_may_hold_several_judges_by_row_or_by_column_and_in_words(here):
     )
     IDS.assign(gpt_label=words, claude_label=FRAME["fair"]).to_csv("wide.csv", index=False)
     data = harness.load(FRAME, model_labels=["long.csv", "wide.csv"])
-    assert data.judges == ["claude_label", "gpt-4o", "gpt_label", "our-own"]
-    rows = data.rows.sort_values("input_order")
-    assert rows["model:gpt_label"].tolist() == (FRAME["fair"] > 1).tolist()
-    assert rows["model:gpt-4o"].tolist() == FRAME["fair"].tolist()
+    assert data.evidence.judges.names == ["claude_label", "gpt-4o", "gpt_label", "our-own"]
+    rows = data.evidence.judges.table.iloc[np.argsort(data.column("input_order"))]
+    assert rows["gpt_label"].tolist() == (FRAME["fair"] > 1).tolist()
+    assert rows["gpt-4o"].tolist() == FRAME["fair"].tolist()
     again = harness.load(data.to_frame())
-    assert len(again.judges) == 4 and again.feature_names == data.feature_names
+    assert len(again.evidence.judges.names) == 4 and again.feature_names == data.feature_names
 
 
 @pytest.mark.parametrize(
@@ -106,7 +107,7 @@ def test_one_file_may_mix_people_and_models(here, expected):
     pd.concat([model, people]).to_csv("all.csv", index=False)
     assert harness.compare("all.csv", RUNS).verdict.interval == pytest.approx(expected.interval)
     data = harness.load(FRAME[["query", "doc", *RUNS]], judgments="all.csv")
-    assert data.judges == ["gpt-4o"] and np.sum(~np.isnan(data.labels)) == len(people)
+    assert data.evidence.judges.names == ["gpt-4o"] and np.sum(~np.isnan(data.labels)) == len(people)
 
 
 def test_qrels_and_letor_files_can_be_declared_a_models(here):
@@ -115,11 +116,11 @@ def test_qrels_and_letor_files_can_be_declared_a_models(here):
     assert harness.compare("judge.qrels", RUNS).verdict.opinion is None
     assert harness.compare("judge.qrels", RUNS, {"data.model_labels": "judge.qrels"}, root="..").verdict.opinion
     Path("all.txt").write_text(as_letor(table(20)))
-    assert harness.load("all.txt", model_labels="all.txt").schema.scale.from_model
+    assert harness.load("all.txt", model_labels="all.txt").evidence.kind is MODEL_LABELS
     features = FRAME[["query", "doc", *RUNS]]
     for keys in ({}, {"judgments": "judge.qrels"}):
         data = harness.load(features, model_labels="judge.qrels", **keys)
-        assert data.schema.scale.from_model and data.labels.sum() == FRAME["fair"].sum()
+        assert data.evidence.kind is MODEL_LABELS and data.labels.sum() == FRAME["fair"].sum()
 
 
 @pytest.mark.parametrize(

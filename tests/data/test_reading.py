@@ -7,7 +7,6 @@ import os
 import numpy as np
 import pandas as pd
 import pytest
-from harness.data.reading import merge_votes, read_votes
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from sklearn.datasets import load_svmlight_file
@@ -15,7 +14,9 @@ from support import as_letor, table
 
 import harness
 from harness.config import DataConfig
-from harness.data.inputs import load_cached
+from harness.data.sheets import read_judgments
+from harness.io.layout import Purpose
+from harness.study.loader import load_cached
 
 reuses_folder = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 pytestmark = pytest.mark.usefixtures("here")
@@ -169,7 +170,7 @@ def test_judgments_in_a_file_of_their_own(here):
     (here / "qrels").write_text("q0 0 d1 2\nq0 0 elsewhere 3\nq99 0 d1 1\nq1 0 d5 0\n")
     data = load(FRAME.drop(columns="label").to_csv(index=False), judgments="qrels")
     assert data.to_frame().dropna().set_index("doc")["label"].to_dict() == {"d1": 2, "d5": 0}
-    assert data.outside["doc"].tolist() == ["elsewhere"]
+    assert data.evidence.outside["doc"].tolist() == ["elsewhere"]
     assert "50.0% of 4 judgments match" in data.schema.notes[0]
     (here / "qrels").write_text("0 0 D1 2\n")
     with pytest.raises(harness.DataError, match=r"\('0', 'D1'\).*\('q0', 'd0'\)"):
@@ -310,15 +311,15 @@ def test_public_judgment_lists(public):
         "quepid/Broad_Query_Set_unrated.csv": 6,
     }
     for path, judged in sizes.items():
-        votes = read_votes(str(public / path), DataConfig(), [])
-        assert merge_votes(votes, DataConfig(), []).rows["label"].count() == judged
+        sheet = read_judgments(str(public / path), Purpose.judgments(DataConfig()), [])
+        assert sheet.merged(DataConfig(), []).rows["label"].count() == judged
 
 
 def test_an_incumbent_that_is_a_rank_or_blank_is_refused():
     frame = table().assign(place=lambda rows: rows.groupby("query")["a"].rank(ascending=False))
     with pytest.raises(harness.DataError, match=r"data\.incumbent=-place"):
         harness.load(frame, incumbent="place")
-    assert harness.load(frame, incumbent="-place").column("incumbent").max() == -1
+    assert harness.load(frame, incumbent="-place").incumbent.given.max() == -1
     with pytest.raises(harness.DataError, match="no score for query 'q1'"):
         harness.load(frame.assign(incumbent=frame["a"].mask(frame["query"] == "q1")))
 

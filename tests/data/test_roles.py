@@ -139,10 +139,10 @@ def test_ranks_are_not_taken_for_the_incumbents_scores(name, values):
     frame = table().assign(**{name: values})
     with pytest.raises(harness.DataError, match=f"data.incumbent=-{name}"):
         harness.load(frame, incumbent=name)
-    lower, higher = (harness.load(frame, incumbent=sign + name).column("incumbent") for sign in "-+")
+    lower, higher = (harness.load(frame, incumbent=sign + name).incumbent.given for sign in "-+")
     assert (lower == -higher).all() and higher.min() > 0
 
 
 def test_whole_scores_that_rise_with_the_labels_are_scores():
     frame = table().assign(rank=lambda rows: 13 - ranks(rows))
-    assert harness.load(frame, incumbent="rank").column("incumbent").min() == 1
+    assert harness.load(frame, incumbent="rank").incumbent.given.min() == 1

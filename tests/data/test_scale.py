@@ -9,7 +9,8 @@ from support import as_letor, table
 
 import harness
 from harness.config import DataConfig
-from harness.data.grades import Scale, onto_scale
+from harness.data.evidence import HumanGrades, Scale
+from harness.data.grades import onto_scale
 
 pytestmark = pytest.mark.usefixtures("here")
 FRAME = table()
@@ -24,7 +25,7 @@ def load(labels, **keys):
 def test_a_scale_from_one_is_the_same_data_as_one_from_zero():
     Path("data.txt").write_text(as_letor(FRAME.assign(label=LABEL + 1)))
     for data in (load(LABEL + 1), harness.load("data.txt")):
-        assert (data.labels == load(LABEL).labels).all() and data.schema.scale == Scale(1, 4)
+        assert (data.labels == load(LABEL).labels).all() and data.evidence.grades.scale == Scale(1, 4)
 
 
 @pytest.mark.parametrize(
@@ -62,7 +63,7 @@ def test_minus_one_keeps_its_meaning_in_letor_files_and_qrels():
 def test_no_single_cell_changes_the_mode_in_silence():
     def mode(zeros):
         try:
-            return load(MARKS.mask(MARKS.isna() & (MARKS.isna().cumsum() <= zeros), 0)).schema.scale.only_positives
+            return load(MARKS.mask(MARKS.isna() & (MARKS.isna().cumsum() <= zeros), 0)).evidence.grades.only_positives
         except harness.DataError as error:
             assert "data.only_positives" in str(error)
             return "asks"
@@ -77,9 +78,10 @@ def test_a_label_off_the_stated_scale_is_named():
         load(LABEL, scale=[0, 2])
 
 
-def later(labels, scale, /, **keys):
+def later(labels, scale, /, only_positives=False, **keys):
     votes, earlier = pd.DataFrame({"label": labels, "file": "new.csv"}), np.arange(scale.best - scale.worst + 1)
-    return onto_scale(votes, scale, earlier, DataConfig(**keys)).tolist()
+    grades = HumanGrades(pd.DataFrame({"label": earlier}), scale, only_positives)
+    return onto_scale(votes, grades, DataConfig(**keys)).tolist()
 
 
 @pytest.mark.parametrize(
@@ -100,4 +102,4 @@ def test_later_judgments_on_another_scale_are_refused_naming_both(labels, scale)
 
 def test_later_judgments_are_stored_as_the_earlier_ones_are():
     assert later([1, 2, 5] * 10, Scale(1, 5)) == later([1, 2, 5] * 10, Scale(0, 4), scale=[1, 5]) == [0, 1, 4] * 10
-    assert later([0, 3] * 10, Scale(0, 1, only_positives=True), scale=[0, 3]) == [0, 3] * 10
+    assert later([0, 3] * 10, Scale(0, 1), only_positives=True, scale=[0, 3]) == [0, 3] * 10

@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from harness.data.assemble import hide_outside_pool
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 from support import QUICK, collection, command, contest_of, feature, runs_of, summary_of, table, with_incumbent
 
 import harness
 from harness.arrays import owners
+from harness.data.dataset import Truth
 from harness.estimation.mixed_model import fit_mixed_logit
 from harness.review.summary import list_to_judge
 from harness.review.verdict import reach_verdict
@@ -20,21 +20,21 @@ from harness.review.verdict import reach_verdict
 
 def test_hidden_truth_never_reaches_the_estimate():
     data = collection(10)
-    other = replace(data, rows=data.rows.assign(truth=0.0 + (data.rows.index % 3 == 0)))
+    other = replace(data, truth=Truth(0.0 + (np.arange(len(data)) % 3 == 0)))
     first, second = (contest_of(version, other=feature(data, "semantic")) for version in (data, other))
     assert (first.evaluator.measured("estimated").means == second.evaluator.measured("estimated").means).all()
     assert list_to_judge(first).equals(list_to_judge(second))
 
 
 def test_the_estimate_counts_unresolved_queries_and_the_bounds_hold():
-    data = hide_outside_pool(with_incumbent(table(200)), 4)
+    data = with_incumbent(table(200)).pooled(4)
     contest = contest_of(data, other=data.features[:, 0])
     gaps = reach_verdict(contest, voided=False).unjudged
     assert gaps.views["estimated"].queries > gaps.views["plain"].queries
     errors = {view: abs(row.difference - gaps.views["true"].difference) for view, row in gaps.views.items()}
     assert errors["estimated"] < 0.03 < errors["plain"] / 5
     better, worse = (
-        harness.evaluate(column, data.column("truth"), data.queries, "dcg@10", empty="zero").mean().iloc[0]
+        harness.evaluate(column, data.truth.labels, data.queries, "dcg@10", empty="zero").mean().iloc[0]
         for column in data.features.T[:2]
     )
     assert gaps.dcg_bounds[0] < better - worse < gaps.dcg_bounds[1]
@@ -44,7 +44,7 @@ def test_the_estimate_counts_unresolved_queries_and_the_bounds_hold():
 def test_no_verdict_is_wrong_when_the_incumbent_knows_more_than_the_features(seed):
     frame = table(150, 30, seed)
     frame["incumbent"] = frame["label"] + np.random.default_rng(seed).normal(0, 0.4, len(frame))
-    contest = contest_of(hide_outside_pool(harness.load(frame), 5), imputed={"unjudged": "impute"})
+    contest = contest_of(harness.load(frame).pooled(5), imputed={"unjudged": "impute"})
     assert contest.evaluator.compare("imputed", "incumbent", "true").mean < -0.05
     assert contest.outcome("imputed")[0] in ("worse", "cannot_tell")
 
@@ -62,7 +62,7 @@ def test_only_positives_are_never_estimated():
     frame = table(100)
     data = with_incumbent(frame.assign(label=np.where(frame["label"] > 0, 1, np.nan)))
     contest = contest_of(data, good=data.features[:, 0], bad=data.features[:, 2])
-    assert contest.evaluator.model is None
+    assert not contest.estimator.is_modelled
     assert [contest.outcome(name)[0] for name in ("good", "bad")] == ["better", "cannot_tell"]
 
 

@@ -8,13 +8,14 @@ from support import configure, contest_of, table
 
 import harness
 from harness.data.rounds import Rounds, add_round
+from harness.estimation.estimator import Estimator
 from harness.estimation.to_judge import choose_to_judge
 
 
 def chosen(frame, stake, **judge):
     """The list for these stakes, with no relevance model to weigh in."""
-    evaluator = contest_of(loaded(frame), old=frame["a"].to_numpy()).evaluator
-    return choose_to_judge(evaluator.collection, None, stake, evaluator.tested, 10, configure(judge=judge))
+    lineup = contest_of(loaded(frame), {"judge": judge}, old=frame["a"].to_numpy()).lineup
+    return choose_to_judge(Estimator(lineup), stake, lineup.tested)
 
 
 def test_the_highest_stakes_are_certain_and_the_rest_are_drawn_in_proportion():
@@ -51,9 +52,8 @@ def test_the_list_goes_to_the_documents_that_the_two_runs_rank_differently():
 
 def test_a_document_is_worth_its_doubt_over_what_its_query_could_gain():
     frame = pooled(table(12), 6, by="c")
-    evaluator = contest_of(loaded(frame), old=frame["a"].to_numpy()).evaluator
-    model, config = evaluator.model, configure(judge={"budget": 8, "random_share": 1})
-    sheet = choose_to_judge(evaluator.collection, model, np.ones(144), evaluator.tested, 10, config)
+    contest = contest_of(loaded(frame), {"judge": {"budget": 8, "random_share": 1}}, old=frame["a"].to_numpy())
+    model, sheet = contest.estimator.model, choose_to_judge(contest.estimator, np.ones(144), contest.lineup.tested)
     gains, chances = 2**model.grades - 1, pd.DataFrame(model.chances(), model.unjudged)
     expected = (2 ** frame["label"] - 1).fillna(chances @ gains)
     ideal = expected.groupby(frame["query"]).transform(lambda x: x.nlargest(10) @ (1 / np.log2(np.arange(2, 12))))
@@ -95,7 +95,7 @@ def test_a_correction_changes_the_label_and_is_never_new_evidence():
     correction = FRAME[["query", "doc"]].head(1).assign(label=0.0)
     data, judgments = loaded(FRAME), after(pd.concat([correction, OPEN[:1]]), correction, OPEN[1:2])
     assert sources(judgments) == {"correction": 1, "chosen": 2}
-    assert np.flatnonzero(judgments.new_rows(data)).tolist() == [2, 3]
+    assert np.flatnonzero(judgments.applied_to(data).evidence.grades.later.is_new).tolist() == [2, 3]
     np.testing.assert_array_equal(judgments.applied_to(data).labels, [0, 0, 1, 1, *data.labels[4:]])
 
 
@@ -125,11 +125,11 @@ def test_thirty_random_judgments_show_what_unmarked_documents_are_like(drawn, on
     frame = table(40, 3).assign(label=[1, np.nan, np.nan] * 40)
     added = frame[frame["label"].isna()].head(40).assign(label=0.0)
     judgments = Rounds.of(added, np.ones(40, bool), np.where(np.arange(40) < drawn, 0.5, 1))
-    assert judgments.applied_to(loaded(frame)).schema.scale.only_positives == only_positives
+    assert judgments.applied_to(loaded(frame)).evidence.grades.only_positives == only_positives
 
 
 def test_a_judgment_of_a_candidate_is_not_also_counted_outside_the_candidates():
-    assert after(OPEN[:3]).applied_to(loaded(FRAME)).outside.empty
+    assert after(OPEN[:3]).applied_to(loaded(FRAME)).evidence.outside.empty
 
 
 def test_the_list_names_the_grades_as_the_data_does():

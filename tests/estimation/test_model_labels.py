@@ -4,16 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from harness.estimation.completing import completed, prediction_powered
 from judged_by_models import RUNS, answered, flags_of, in_top, judges_in, true_lead, with_judge, world
 from sklearn.metrics import cohen_kappa_score
-from support import contest_of, feature, table
+from support import contest_of, feature, relabelled, table
 
 import harness
 from harness.config import UnjudgedConfig
 from harness.estimation.assumptions import AS_MODELLED
+from harness.estimation.judgments import Completed, prediction_powered
 from harness.review.audits.finding import AUDITS
-from harness.training.parts import Part
+from harness.training.parts import Part, Targets
 from harness.training.targets import impute
 
 
@@ -74,9 +74,9 @@ def test_having_a_label_is_no_evidence_and_no_human_label_is_replaced():
     has_label = frame["label"].notna() | (frame["truth"] > 0)  # as when only pooled documents were sent
     judge, frame = frame["fair"].where(has_label), frame.drop(columns=["fair", "truth"])
     data, bare = harness.load(frame.assign(judge=judge), model_labels="judge"), harness.load(frame)
-    helped, alone = (contest_of(each, **{run: feature(each, run) for run in RUNS}).evaluator for each in (data, bare))
+    helped, alone = (contest_of(each, **{run: feature(each, run) for run in RUNS}).estimator for each in (data, bare))
     ((ours,),), ((theirs,),) = (list(each.model.draws([AS_MODELLED], 2))[:1] for each in (helped, alone))
-    labelled, judged = ~np.isnan(data.column("model:judge")), ~np.isnan(data.labels)
+    labelled, judged = ~np.isnan(data.evidence.judges.of("judge")), ~np.isnan(data.labels)
     assert np.array_equal(ours[~labelled], theirs[~labelled]) and np.array_equal(ours[judged], data.labels[judged])
     assert not np.array_equal(ours, theirs)
 
@@ -136,7 +136,7 @@ def test_after_random_judgments_the_interval_holds_for_a_judge_that_lies_about_u
 
 
 @pytest.mark.parametrize("rounds", [1, 2])
-def test_the_correction_is_unbiased_however_wrong_the_model_is(rounds):
+def test_the_correction_is_unbiased_however_wrong_the_model_is(rounds, monkeypatch):
     """The mean over samples must be the truth, with a score that is linear in the labels."""
     frame = world(30).assign(old=lambda f: f["old"] - 3 * (f["truth"] == 3))
     frame = frame.assign(label=(frame["truth"] == 1).astype(float).where(in_top(frame, "old")))
@@ -144,19 +144,21 @@ def test_the_correction_is_unbiased_however_wrong_the_model_is(rounds):
     data = harness.load(frame, features=[*RUNS, "truth"], trusted=["truth"])
     truth, random = feature(data, "truth"), np.random.default_rng(0)
     pool = harness.load(frame.drop(columns=["truth", "fair"]))
-    model = contest_of(pool, **{run: feature(pool, run) for run in RUNS}).evaluator.model
+    estimator = contest_of(pool, **{run: feature(pool, run) for run in RUNS}).estimator
+    model, count = estimator.model, estimator.draw_count
     chance, found = np.where(model.collection.unjudged, random.choice([0.1, 0.4], len(pool)), 0), []
 
     def score(labels):
         return model.collection.total(labels)[:, None]
 
+    monkeypatch.setattr(Completed, "score", lambda *_: score)
     for _ in range(8):
         drawn = (random.random((rounds, len(pool))) < chance).any(axis=0)
-        known = replace(pool, rows=pool.rows.assign(label=np.where(drawn, truth, pool.labels)))
+        known = relabelled(pool, np.where(drawn, truth, pool.labels))
         blind = replace(model, collection=replace(model.collection, data=known))
         blind = blind.about(np.flatnonzero(blind.collection.unjudged))
-        (estimate,) = completed(blind, [AS_MODELLED], score)
-        corrected = prediction_powered(estimate, blind, np.where(drawn, chance, 1), np.ones(len(pool)), score)
+        (estimate,) = replace(estimator, model=blind).estimate([], [AS_MODELLED])
+        corrected = prediction_powered(estimate, blind, np.where(drawn, chance, 1), np.ones(len(pool)), score, count)
         found.append([estimate.means[0], corrected.means[0]])
     before, after = np.mean(found, axis=0) - truth.sum() / 30
     assert abs(before) > 4 and abs(after) < 0.1 * abs(before)
@@ -167,7 +169,7 @@ def test_the_interval_includes_the_corrected_one(monkeypatch):
     first = with_judge(frame, frame["fair"])
     returned = answered(first.to_judge, frame)
     powered = first.with_judgments(returned)
-    monkeypatch.setattr("harness.review.evaluator.prediction_powered", lambda estimate, *_: estimate)
+    monkeypatch.setattr("harness.estimation.judgments.prediction_powered", lambda estimate, *_: estimate)
     modelled = first.with_judgments(returned)
     assert width(powered) > width(modelled) and powered.verdict.difference == modelled.verdict.difference
 
@@ -215,7 +217,8 @@ def test_imputation_uses_the_judge_and_only_the_folds_human_labels(policy):
 
     def imputed(frame, **keys):
         data = harness.load(frame, **keys)
-        part = Part.of_queries(data, np.isin(data.query_ids, frame["query"][:800]))
+        targets = Targets(data.labels, ~np.isnan(data.labels))
+        part = Part.of_queries(data, targets, np.isin(data.query_ids, frame["query"][:800]))
         return impute(part, UnjudgedConfig(policy), ("b", "c"))[0][np.argsort(data.column("input_order"))]
 
     helped, alone, holes = imputed(frame, model_labels="judge"), imputed(frame), frame["label"].isna()
@@ -232,7 +235,7 @@ def test_a_judge_is_no_feature_unless_asked_for_and_is_then_flagged():
     data = harness.load(frame.assign(incumbent=frame["b"]), model_labels="judge", features=["*", "judge"])
     keys = {"data": {"features": ["*", "judge"], "trusted": ["judge"]}}
     contest = contest_of(data, config=keys, new=keys)
-    assert contest.evaluator.trusted_features == ("b", "c")
+    assert contest.lineup.trusted_features == ("b", "c")
     assert AUDITS["model_label_bias"](contest).message.startswith("The judge `judge` is a feature of `new`.")
 
 

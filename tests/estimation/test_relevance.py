@@ -168,7 +168,7 @@ def test_runs_that_resemble_each_other_share_one_vote():
 def test_nothing_is_estimated_if_every_document_is_judged():
     frame = table(10)
     evaluator = contest_of(loaded(frame), old=frame["a"].to_numpy()).evaluator
-    assert evaluator.model is None and evaluator.measured("estimated").means == evaluator.measured().means
+    assert not evaluator.estimator.is_modelled and evaluator.measured("estimated").means == evaluator.measured().means
 
 
 def test_a_query_with_many_relevant_documents_is_expected_to_have_more():

@@ -8,6 +8,7 @@ import pytest
 from support import command, configure, table, train
 
 import harness
+from harness.data.snapshots import save
 from harness.rankers.problem import FeatureRows
 from harness.training.cell import resolve
 from harness.training.executors import Job, LocalProcesses
@@ -32,7 +33,7 @@ def test_only_as_many_workers_start_as_memory_holds(megabytes, workers, tmp_path
     data, before = harness.load(table()), set(multiprocessing.active_children())
     jobs = [Job(config, new_record(resolve(config, data), data)) for config in (configure(seed=n) for n in range(3))]
     monkeypatch.setattr("harness.training.executors.available_memory", lambda: megabytes << 20)
-    with LocalProcesses(cores=3).running(jobs, data, data.save(tmp_path)):
+    with LocalProcesses(cores=3).running(jobs, data, save(data, tmp_path)):
         assert len(set(multiprocessing.active_children()) - before) == workers
 
 

@@ -110,7 +110,7 @@ def test_each_axis_gets_the_winners_value_and_how_the_others_fare():
             keys = {"ranker": "linear", "objective": "mse", "ties": ties, "data": {"features": features.split("+")}}
             runs.append(scored(data, None, keys))
             requests.append(AskedCell({"ties": ties, "data.features": features}, runs[-1].record.id))
-    runs = [scored(data, "incumbent", data.column("incumbent")), runs[0], runs[2]]
+    runs = [scored(data, "incumbent", data.incumbent.given), runs[0], runs[2]]
     summary = review(data, runs, configure(), history=History(requests=requests))
     assert [(each.axis, each.value, each.worse) for each in summary.recommendations] == [
         ("ties", None, ()),

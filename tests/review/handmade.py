@@ -15,9 +15,17 @@ def loaded(frame, **keys):
     """The data in the frame's own order, which loading does not keep, so that scores can be given by position."""
     data = harness.load(frame, **keys)
     order = np.argsort(data.column("input_order"))
-    rows = data.rows.iloc[order].reset_index(drop=True)
+    rows, shown = (each.iloc[order].reset_index(drop=True) for each in (data.candidates, data.shown))
     rows["unit"] = pd.Index(rows["query"].unique()).get_indexer(data.query_ids[rows["unit"]])  # a query's number
-    return replace(data, features=data.features[order], rows=rows)
+    return replace(
+        data,
+        candidates=rows,
+        features=data.features[order],
+        evidence=data.evidence.take(order),
+        shown=shown,
+        baselines={name: replace(each, given=each.given[order]) for name, each in data.baselines.items()},
+        truth=data.truth and data.truth._replace(labels=data.truth.labels[order]),
+    )
 
 
 def duels(queries, **columns):

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from harness.data.assemble import hide_outside_pool
 from support import collection, contest_of, feature, scored, table, with_incumbent
 
 from harness.review.contest import Contest
@@ -28,7 +27,7 @@ def test_the_winner_is_chosen_on_validation_scores_and_not_on_test_scores():
 
 def test_no_run_is_better_that_the_judged_documents_alone_show_to_be_worse(monkeypatch):
     """It brings up good unjudged documents, and turns the judged ones upside down."""
-    data = hide_outside_pool(with_incumbent(table(150, 60)), 4)
+    data = with_incumbent(table(150, 60)).pooled(4)
     scores = np.where(np.isnan(data.labels), feature(data, "a") + 0.7 * feature(data, "b"), -9 - data.labels)
     contest = contest_of(data, other=scores)
     assert contest.evaluator.compare("other", "incumbent", "condensed").high < 0

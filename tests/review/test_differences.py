@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from harness.data.assemble import hide_outside_pool
 from review.handmade import as_given, as_trained, at_one, duels, hits, loaded, pooled, scoring
 from scipy import stats
 from sklearn.metrics import ndcg_score
 from support import contest_of, table
 
 import harness
+from harness.estimation.assumptions import AS_MODELLED
 from harness.estimation.differences import Measurement, differences
 
 OLD, NEW = hits(15, 25), hits(0, 5, 26, 9)  # 16 wins and 5 losses
@@ -98,9 +98,9 @@ def test_each_view_treats_unjudged_documents_in_its_own_way():
     frame = table(12).assign(
         label=lambda rows: rows["label"].mask(rows.index % 12 == 0, 1), incumbent=[9, *[0] * 11] * 12
     )
-    data = hide_outside_pool(loaded(frame.assign(incumbent=frame["incumbent"] + frame["b"])), 5)
+    data = loaded(frame.assign(incumbent=frame["incumbent"] + frame["b"])).pooled(5)
     evaluator = contest_of(data, new=data.features[:, 0]).evaluator
-    labels, truth, scores = (x.reshape(12, 12) for x in (data.labels, data.column("truth"), data.features[:, 0]))
+    labels, truth, scores = (x.reshape(12, 12) for x in (data.labels, data.truth.labels, data.features[:, 0]))
     judged = ~np.isnan(labels)
     expected = {
         "plain": ndcg_score(2 ** np.nan_to_num(labels) - 1, scores, k=10),
@@ -126,9 +126,9 @@ def test_the_shallower_the_pool_the_wider_the_range_of_assumptions(depth, overra
     frame = pooled(table(20, 36), depth)
     verdict = harness.compare(frame, ["b", "a"], {"eval.metric": "ndcg@36"}).verdict
     assert [(each.odds, each.trust) for each in verdict.unjudged.assumptions] == [(1, 1), (1 / overrating, 1), (1.5, 1)]
-    with_features = contest_of(loaded(frame), old=frame["b"].to_numpy(), new=frame["a"].to_numpy()).evaluator
+    with_features = contest_of(loaded(frame), old=frame["b"].to_numpy(), new=frame["a"].to_numpy()).estimator
     expected = [(1, 1), (1 / overrating, 1), (1 / overrating, 0.5), (1.5, 1), (1.5, 0.5)]
-    assert [(each.odds, each.trust) for each in with_features.assumptions] == expected
+    assert [(each.odds, each.trust) for each in with_features.range.assumptions] == expected
 
 
 def test_the_ends_of_a_range_count_as_one_more_error():
@@ -145,8 +145,8 @@ def test_the_ends_of_a_range_count_as_one_more_error():
 def test_the_estimate_is_the_mean_over_the_completed_labels():
     frame = pooled(table(15, 4), 2)
     evaluator = contest_of(loaded(frame), old=frame["b"].to_numpy(), new=frame["a"].to_numpy()).evaluator
-    estimate = evaluator.measured("estimated")
-    completed = [labels.copy() for (labels,) in evaluator.model.draws(evaluator.assumptions[:1], len(estimate.draws))]
+    estimate, model = evaluator.measured("estimated"), evaluator.estimator.model
+    completed = [labels.copy() for (labels,) in model.draws([AS_MODELLED], len(estimate.draws))]
     values = np.array([harness.evaluate(frame["a"], labels, frame["query"]).iloc[:, 0] for labels in completed])
     assert estimate.weights == pytest.approx(np.mean(~np.isnan(values), axis=0)) and estimate.weights.min() < 1
     assert estimate.values[:, 1] == pytest.approx(np.nanmean(values, axis=0))
@@ -179,8 +179,8 @@ def test_unjudged_documents_outside_the_test_part_call_for_no_estimate():
     frame = duels(30, fold=np.repeat(["train", "valid", "test"], 10))
     for row, is_estimated in ((1, False), (21, False), (41, True)):
         data = loaded(frame.assign(label=frame["label"].mask(frame.index == row)))
-        evaluator = contest_of(data, old=scoring(hits(30))).evaluator
-        assert evaluator.has_unjudged == (evaluator.model is not None) == is_estimated
+        contest = contest_of(data, old=scoring(hits(30)))
+        assert contest.lineup.has_unjudged == contest.estimator.is_modelled == is_estimated
 
 
 def test_documents_below_every_runs_top_do_not_widen_the_range_of_assumptions():

@@ -95,7 +95,7 @@ def test_a_baseline_or_a_leaky_run_cannot_win():
     )
     assert contest.ranked_challengers == ["leaky", "honest", "weak", "best_feature"] and contest.winner == "honest"
     assert set(contest.against_winner) == {"best_feature", "weak"}
-    assert contest.evaluator.honest_features == ("a", "b", "c")
+    assert contest.lineup.honest_features == ("a", "b", "c")
 
 
 @pytest.mark.parametrize(
@@ -113,10 +113,9 @@ def test_with_unjudged_documents_the_winner_is_chosen_halfway_to_the_most_cautio
     frame = pooled(table(20), 4)
     runs = {"old": frame["b"].to_numpy(), "new": as_trained("new", frame["a"].to_numpy())}
     contest = contest_of(loaded(frame), **runs)
-    evaluator = contest.evaluator
-    cautious = min(evaluator.assumptions, key=lambda each: (each.odds, -each.trust))
+    estimator, assumptions = contest.estimator, contest.estimator.range.assumptions
+    cautious = min(assumptions, key=lambda each: (each.odds, -each.trust))
     (low,), (modelled,) = (
-        evaluator.estimate([evaluator.runs[1].ranking], [each])[0].means
-        for each in (cautious, evaluator.assumptions[0])
+        estimator.estimate([contest.lineup.runs[1].ranking], [each])[0].means for each in (cautious, assumptions[0])
     )
     assert low != modelled and contest.selection_scores[1] == pytest.approx((low + modelled) / 2)

@@ -20,10 +20,8 @@ def test_the_sign_turns_at_the_tipping_odds():
     data = collection(5)
     scores = feature(data, "semantic")
     odds = review_of(data, other=scores).verdict.unjudged.tipping_odds
-    evaluator = contest_of(data, other=scores).evaluator
-    estimates = evaluator.estimate(
-        [run.ranking for run in evaluator.runs], [Assumption(odds / 1.2), Assumption(odds * 1.2)]
-    )
+    estimator = contest_of(data, other=scores).estimator
+    estimates = estimator.estimate(estimator.lineup.rankings, [Assumption(odds / 1.2), Assumption(odds * 1.2)])
     below, above = (np.diff(estimate.means)[0] for estimate in estimates)
     assert below < 0 < above
 

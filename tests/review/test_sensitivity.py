@@ -13,9 +13,9 @@ from support import contest_of, table
 
 import harness
 from harness.estimation.differences import Measurement
+from harness.estimation.estimator import Modelled
 from harness.estimation.relevance import RelevanceModel
 from harness.review.contest import Contest
-from harness.review.evaluator import Evaluator
 from harness.review.verdict import sensitivity
 
 
@@ -78,10 +78,10 @@ def sensitivity_if(monkeypatch):
     monkeypatch.setattr(RelevanceModel, "chances", lambda model: np.tile([0.8, 0.15, 0.05], (len(model.unjudged), 1)))
 
     def found(mean, **fields):
-        def estimate(evaluator, rankings, assumptions):
+        def estimate(estimator, rankings, assumptions):
             return [Measurement.exact(np.array([[0.5 + mean + 0.05 * np.log(a.odds), 0.5]])) for a in assumptions]
 
-        monkeypatch.setattr(Evaluator, "estimate", estimate)
+        monkeypatch.setattr(Modelled, "estimate", estimate)
         monkeypatch.setattr(Contest, "against_baseline", {"new": replace(measured, mean=mean, critical=2, **fields)})
         return sensitivity(contest, "new", None)
 

@@ -107,8 +107,8 @@ def test_the_choice_is_open_on_a_pool_and_the_list_to_judge_reaches_the_queries_
     }
     contest = contest_of(data, keys, **runs)
     assert contest.contenders and set(contest.contenders) <= set(runs) - {contest.winner}
-    evaluator = contest.evaluator
-    assert set(list_to_judge(contest)["query"]) & set(evaluator.collection.query_ids[evaluator.validated])
+    lineup = contest.lineup
+    assert set(list_to_judge(contest)["query"]) & set(lineup.collection.query_ids[lineup.validated])
     whole = collection(10_000)
     assert not contest_of(whole, a=feature(whole, "semantic"), b=feature(whole, "semantic").round(1)).contenders
 

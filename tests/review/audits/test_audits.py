@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from support import collection, contest_of, feature, table, with_incumbent
+from support import collection, contest_of, feature, relabelled, table, with_incumbent
 
 from harness.review.audits.finding import AUDITS
 
@@ -17,8 +17,7 @@ def raised(code, contest):
 
 def judged_at_random(share, seed=0):
     data = collection(1000, seed)
-    labels = data.rows["label"].where(np.random.default_rng(seed).random(len(data)) < share)
-    return replace(data, rows=data.rows.assign(label=labels))
+    return relabelled(data, np.where(np.random.default_rng(seed).random(len(data)) < share, data.labels, np.nan))
 
 
 def test_complete_labels_cannot_show_judgment_bias():
@@ -37,7 +36,7 @@ def test_pool_bias_follows_how_the_judgments_were_chosen(seed):
 
 def test_pool_bias_needs_no_incumbent_and_is_not_fooled_by_list_length():
     for data, status in ((collection(10), "raised"), (judged_at_random(0.25), "clear")):
-        blind = replace(data, rows=data.rows.drop(columns="incumbent"))
+        blind = replace(data, baselines={})
         assert AUDITS["pool_bias"](contest_of(blind, other=feature(data, "semantic"))).status == status
     frame = table(80, 20).assign(c=lambda rows: rows.index // 20)  # a feature of the query predicts its judged share
     frame["label"] = frame["label"].where(np.random.default_rng(0).random(len(frame)) < frame["c"] / 80)
@@ -59,7 +58,7 @@ def test_coverage_imitation_and_flips_on_a_shallow_pool():
 
 def test_leave_out_uniques():
     data = collection(10)
-    contest = contest_of(data, {"judge": {"contributors": ["incumbent", "twin"]}}, twin=data.column("incumbent"))
+    contest = contest_of(data, {"judge": {"contributors": ["incumbent", "twin"]}}, twin=data.incumbent.given)
     assert AUDITS["pool_bias"](contest).evidence.leave_out_uniques["twin"].loses == 0
     alone = contest_of(data, {"judge": {"contributors": ["incumbent"]}})
     assert AUDITS["pool_bias"](alone).evidence.leave_out_uniques["incumbent"].loses == pytest.approx(
