@@ -11,8 +11,6 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 from common import public_data, show
-from harness.data.assemble import hide_outside_pool
-from harness.data.incumbent import incumbent_ranks
 from scenarios import (
     DEPTHS,
     contest_of,
@@ -20,6 +18,7 @@ from scenarios import (
     in_parallel,
     incumbents,
     one_round,
+    relabelled,
     reveal,
     sampled,
     train,
@@ -29,6 +28,7 @@ from scenarios import (
 from scipy.stats import kendalltau
 
 from harness.config import DataConfig
+from harness.data.dataset import Truth
 from harness.data.runs import read_runs
 from harness.review.audits.finding import AUDITS
 
@@ -45,11 +45,11 @@ LARGE = 0.05
 
 def comparisons(contest):
     """Each challenger against the baseline, as though it were the winner."""
-    evaluator, rows = contest.evaluator, []
+    evaluator, lineup, rows = contest.evaluator, contest.lineup, []
     means = {view: evaluator.measured(view).means for view in ("true", "plain", "condensed", "estimated")}
     for name in contest.challengers:
         leads = {
-            view: float(evaluator.mean_of(name, by_run) - evaluator.mean_of(contest.baseline, by_run))
+            view: float(lineup.mean_of(name, by_run) - lineup.mean_of(contest.baseline, by_run))
             for view, by_run in means.items()
         }
         rows.append({"run": name, "is_winner": name == contest.winner, "outcome": contest.outcome(name)[0], **leads})
@@ -57,7 +57,7 @@ def comparisons(contest):
 
 
 def three_rounds(first, runs):
-    data, baseline = first.evaluator.data, first.baseline
+    data, baseline = first.lineup.data, first.baseline
     second = contest_of(data, runs, one_round(first), baseline=baseline)
     contests = (first, second, contest_of(reveal(data), runs, baseline=baseline))
     return pd.concat(comparisons(contest).assign(round=number) for number, contest in enumerate(contests))
@@ -73,10 +73,10 @@ def is_wrong(rows):
 
 
 def with_challengers(data):
-    runs = {"incumbent": untrained(data.column("incumbent"), kind="baseline")}
+    runs = {"incumbent": untrained(data.incumbent.given, kind="baseline")}
     runs |= {name: train(data, ranker=QUICK, **keys) for name, keys in CHALLENGERS.items()}
     # The hardest case for an estimate: a challenger that is the relevance model itself.
-    model = contest_of(data, runs).evaluator.model
+    model = contest_of(data, runs).estimator.relevance
     scores = np.zeros(len(data))
     scores[model.collection.source] = model.signal_score
     return runs | {"relevance model": untrained(scores)}
@@ -92,7 +92,7 @@ def judgments_to_settle(data, runs, first):
     truth = outcome(reveal(data))
     if truth == "cannot_tell" or outcome(data) == truth:
         return None
-    ranks, unjudged, queries = incumbent_ranks(data, ""), np.isnan(data.labels), len(data.query_ids)
+    ranks, unjudged, queries = data.incumbent_ranks(""), np.isnan(data.labels), len(data.query_ids)
     rounds = (one_round(contest_of(data, pair, judge={"budget": n * queries})) for n in BUDGETS)
     deeper = (unjudged & (ranks < ranks[unjudged].min() + n) for n in BUDGETS)
     costs = [
@@ -106,13 +106,13 @@ def trained_scenario(name, feature, depth, seed):
     full = full_set(name)
     if feature == "hidden":  # an incumbent that knows something which no feature shows
         noise = np.random.default_rng(seed).normal(0, 2.5 * full.labels.std(), len(full))
-        data = hide_outside_pool(replace(full, rows=full.rows.assign(incumbent=full.labels + noise)), depth)
+        data = with_incumbent(full, feature, full.labels + noise).pooled(depth)
     else:
-        data = hide_outside_pool(with_incumbent(full, feature), depth)
+        data = with_incumbent(full, feature).pooled(depth)
     runs = with_challengers(data)
     first = contest_of(data, runs)
     rounds = three_rounds(first, runs)
-    blind = replace(data, rows=data.rows.drop(columns="incumbent"))
+    blind = replace(data, baselines={})
     random, complete = sampled(data, depth, seed), reveal(data)
     only_incumbent = {"incumbent": runs["incumbent"]}
     findings = {code: AUDITS[code](first) for code in ("pool_bias", "low_coverage", "verdict_flips")}
@@ -154,16 +154,16 @@ def robust03_scenarios(seeds):
     files = sorted((folder / "runs").iterdir())
     full, scored = read_runs(str(folder / "robust03_qrels.txt"), files, DataConfig())
     runs = {file.stem: untrained(scores, rows) for file, (rows, scores) in zip(files, scored, strict=True)}
-    whole, truth, results = contest_of(full, runs), full.rows["label"].fillna(0), []
-    tops = {run.name: run.ranking.untie(np.arange(len(full))).top(10).rows for run in whole.evaluator.runs}
+    whole, truth, results = contest_of(full, runs), np.nan_to_num(full.labels), []
+    tops = {run.name: run.ranking.untie(np.arange(len(full))).top(10).rows for run in whole.lineup.runs}
     for seed in seeds:
         random = np.random.default_rng(seed)
         contributors = random.choice(list(runs), seed % 3 + 1, replace=False)
         judged = np.isin(np.arange(len(full)), np.concatenate([tops[name] for name in contributors]))
-        data = replace(full, rows=full.rows.assign(truth=truth, label=truth.where(judged)))
+        data = replace(relabelled(full, np.where(judged, truth, np.nan)), truth=Truth(truth))
         first = contest_of(data, runs, baseline=str(contributors[0]))
         rounds = three_rounds(first, runs)
-        chance = replace(data, rows=data.rows.assign(label=truth.where(random.random(len(full)) < 0.3)))
+        chance = relabelled(data, np.where(random.random(len(full)) < 0.3, truth, np.nan))
         flags = {
             ("pool_bias", "robust03 re-pooled"): AUDITS["pool_bias"](first).status == "raised",
             ("pool_bias", "control: robust03 at random"): AUDITS["pool_bias"](contest_of(chance, runs)).status

@@ -16,7 +16,6 @@ import pyarrow.csv
 from bias import LARGE, is_wrong
 from click_logs import Scenario, counted, impressions, public_set, true_labels
 from common import public_data, run_parts, run_process, show, web_like
-from harness.data.incumbent import incumbent_scores
 from scenarios import contest_of, in_parallel, train, untrained
 
 import harness
@@ -43,7 +42,7 @@ def verdicts_on(scenario):
     """Each challenger alone against the logging ranker, as in a review of one change."""
     data = harness.load(counted(scenario))
     labels, random, every = true_labels(scenario, data), np.random.default_rng(scenario.seed), np.arange(len(data))
-    incumbent = untrained(incumbent_scores(data), kind="baseline")
+    incumbent = untrained(data.incumbent.scores, kind="baseline")
     ranks = pd.Series(incumbent.scores).groupby(data.queries).rank(ascending=False).to_numpy()
     challengers = {
         "default": train(data, ranker=QUICK, split={"folds": 3}),
@@ -70,7 +69,7 @@ def verdicts_on(scenario):
 
 def is_flagged(scenario):
     data = harness.load(counted(scenario))
-    contest = contest_of(data, {"incumbent": untrained(incumbent_scores(data), kind="baseline")})
+    contest = contest_of(data, {"incumbent": untrained(data.incumbent.scores, kind="baseline")})
     return AUDITS["position_bias"](contest).status == "raised"
 
 
@@ -155,7 +154,7 @@ def training_on(scenario):
     small_trees, _ = lightgbm_with_positions(scenario, data, folds, num_leaves=8)
     figures = [
         true_ndcg(data, labels, run.rows, scores)
-        for scores in (incumbent_scores(data)[run.rows], theirs[run.rows], small_trees[run.rows], run.scores)
+        for scores in (data.incumbent.scores[run.rows], theirs[run.rows], small_trees[run.rows], run.scores)
     ]
     return [scenario.name, *figures, their_seconds, seconds]
 

@@ -12,13 +12,13 @@ import numpy as np
 import pandas as pd
 import xgboost
 from common import run_parts, show
-from harness.data.assemble import hide_outside_pool
 from scenarios import (
     DEPTHS,
     contest_of,
     full_set,
     in_parallel,
     incumbents,
+    relabelled,
     sampled,
     some_queries,
     tested,
@@ -44,7 +44,7 @@ def searches(seed, sizes):
 def is_raised(code, frame, scores=None, **keys):
     data = harness.load(frame)
     run = untrained(scores(data.to_frame()).to_numpy()) if scores else train(data, ranker=QUICK, **keys)
-    runs = {"incumbent": untrained(data.column("incumbent"), kind="baseline"), "run": run}
+    runs = {"incumbent": untrained(data.incumbent.given, kind="baseline"), "run": run}
     return AUDITS[code](contest_of(data, runs)).status == "raised"
 
 
@@ -114,11 +114,11 @@ def real_set(name):
 def imitation_on_a_pool(name, feature, depth, number):
     """Each case, and whether it is flagged. Harm is the true NDCG@10 that a run gives up against the default."""
     full, naive = with_incumbent(real_set(name), feature), {"objective": "lambdarank", "unjudged": "negative"}
-    pool, ranker = hide_outside_pool(full, depth), {"rounds": 60, "learning_rate": 0.15}
+    pool, ranker = full.pooled(depth), {"rounds": 60, "learning_rate": 0.15}
 
     def is_flagged(data, **keys):
         runs = {
-            "incumbent": untrained(data.column("incumbent"), kind="baseline"),
+            "incumbent": untrained(data.incumbent.given, kind="baseline"),
             "run": train(data, ranker=ranker, **keys),
         }
         return AUDITS["imitation"](contest_of(data, runs)).status == "raised"
@@ -134,7 +134,7 @@ def imitation_on_a_pool(name, feature, depth, number):
     if number % 3 == 0:
         found += [("against: `negative` on random judgments", is_flagged(sampled(pool, depth, number), **naive))]
     if number % 3 == 1:
-        deep = hide_outside_pool(full, int(np.quantile(np.diff(full.offsets), 0.9)))
+        deep = full.pooled(int(np.quantile(np.diff(full.offsets), 0.9)))
         found += [("against: `negative` on a pool that covers nine lists in ten", is_flagged(deep, **naive))]
     return [(name, *each) for each in found]
 
@@ -163,14 +163,15 @@ def gap_on_a_sample(number):
     """The audit sees 2,000 test queries. The harm is what stopping on the loss costs on 5,700 others."""
     random, data = np.random.default_rng(number), full_set("msrd")
     query = random.permutation(len(data.query_ids)).repeat(np.diff(data.offsets))
-    rows = data.rows.assign(fold=np.array(["train", "valid", "test"])[np.digitize(query, [200, 400])])
+    folds = np.array(["train", "valid", "test"])[np.digitize(query, [200, 400])]
+    data = replace(data, candidates=data.candidates.assign(fold=folds))
     if number % 2:  # an offset for whole queries, which squared error soon overfits while the order still improves
-        rows["label"] += 8 * random.integers(0, 2, query.max() + 1)[query]
-    data, objective = replace(data, rows=rows), "mse" if number % 2 else ("mse", "ranknet", "lambdarank")[number % 3]
+        data = relabelled(data, data.labels + 8 * random.integers(0, 2, query.max() + 1)[query])
+    objective = "mse" if number % 2 else ("mse", "ranknet", "lambdarank")[number % 3]
     run = train(data, objective=objective, ranker={"recipe": "stock", "rounds": 50, "patience": None, "leaves": 8})
 
     def audited(shown):
-        some = replace(data, rows=rows.assign(label=rows["label"].where(shown)))
+        some = relabelled(data, np.where(shown, data.labels, np.nan))
         return AUDITS["surrogate_gap"](contest_of(some, {"none": untrained(np.zeros(len(data))), "run": run}))
 
     harm = audited(query >= 2400).evidence.along["run"].lost
@@ -203,7 +204,7 @@ def memorised_on_a_set(number):
         found = []
         for case, half in (("for: its own training queries", is_seen), ("against: other queries", ~is_seen)):
             some = harness.load(frame[half], incumbent=file)
-            contest = contest_of(some, {"incumbent": untrained(some.column("incumbent"), kind="baseline")})
+            contest = contest_of(some, {"incumbent": untrained(some.incumbent.given, kind="baseline")})
             found.append((name, case, AUDITS["memorised"](contest).status == "raised"))
     return found
 

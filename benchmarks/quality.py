@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 import xgboost
 from common import run_parts, show, web_like
-from harness.data.assemble import hide_outside_pool
 from scenarios import DEPTHS, full_set, in_parallel, incumbents, job, ndcg_by_query, tested, train, with_incumbent
 
 import harness
@@ -168,7 +167,7 @@ def large():
 
 
 def policies_on_pool(name, feature, depth):
-    data = hide_outside_pool(with_incumbent(full_set(name), feature), depth)
+    data = with_incumbent(full_set(name), feature).pooled(depth)
     values = {policy: tested(data, unjudged=policy).mean() for policy in ("negative", "exclude", "impute", "cautious")}
     return {"set": name, "complete": tested(full_set(name)).mean(), **values}
 

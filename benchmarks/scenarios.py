@@ -14,6 +14,7 @@ from common import public_data
 import harness
 from harness.arrays import descending, places
 from harness.config import Config, DataConfig, parse
+from harness.data.dataset import INCUMBENT, Baseline
 from harness.data.hashing import pair_keys
 from harness.data.rounds import Rounds, add_round
 from harness.records.run import Run, RunRecord, StoredRun
@@ -32,7 +33,7 @@ def full_set(name):
         in_file = data.rows.sort_values("input_order")
         in_file = in_file.sort_values("fold", ascending=False, kind="stable")["query"].unique()
         numbers = data.rows["query"].map({query: number for number, query in enumerate(in_file)})
-        data = replace(data, rows=data.rows.assign(fold=(numbers % 5 + 1).astype("str")))
+        data = replace(data, candidates=data.candidates.assign(fold=(numbers % 5 + 1).astype("str")))
     return data
 
 
@@ -50,9 +51,15 @@ def incumbents(data, count, seed):
     return [data.feature_names[place] for place in np.random.default_rng(seed).choice(better, count, replace=False)]
 
 
-def with_incumbent(data, feature):
-    scores = data.features[:, data.feature_names.index(feature)].astype(float)
-    return replace(data, rows=data.rows.assign(incumbent=scores), schema=replace(data.schema, incumbent=feature))
+def with_incumbent(data, name, scores=None):
+    """By default the scores are the feature of that name."""
+    scores = data.features[:, data.feature_names.index(name)].astype(float) if scores is None else scores
+    return replace(data, baselines={INCUMBENT: Baseline(name, scores)})
+
+
+def relabelled(data, labels):
+    """With these as people's grades."""
+    return replace(data, evidence=replace(data.evidence, grades=data.evidence.grades.with_labels(labels)))
 
 
 def sampled(data, depth, seed):
@@ -62,7 +69,7 @@ def sampled(data, depth, seed):
         descending(np.random.default_rng(seed).random(len(data)), data.offsets),
     )
     judged[shuffled] = places(data.offsets) < depth
-    return replace(data, rows=data.rows.assign(label=data.rows["truth"].where(judged)))
+    return relabelled(data, np.where(judged, data.truth.labels, np.nan))
 
 
 def job(data, /, **keys):
@@ -93,26 +100,27 @@ def named(runs):
 
 def contest_of(data, runs, judgments=None, **keys):
     """The review's own comparison of runs by name. `keys` are its settings; by default the first is the baseline."""
-    return hold_contest(data, named(runs), parse(Config, keys), Rounds() if judgments is None else judgments)
+    return hold_contest(data if judgments is None else judgments.applied_to(data), named(runs), parse(Config, keys))
 
 
 def one_round(contest):
     """The judgments that come back when the hidden truth fills in a first review's list to judge."""
-    data, listed = contest.evaluator.data, list_to_judge(contest)
+    data, listed = contest.lineup.data, list_to_judge(contest)
     if not len(listed):
         return Rounds()
-    truth = data.column("truth")[pd.Index(pair_keys(data.rows)).get_indexer(pair_keys(listed))]
-    return add_round(data, Rounds(), listed.assign(label=truth + data.schema.scale.worst), [listed], DataConfig())
+    truth = data.truth.labels[pd.Index(pair_keys(data.candidates)).get_indexer(pair_keys(listed))]
+    filled = listed.assign(label=truth + data.evidence.grades.scale.worst)
+    return add_round(data, Rounds(), filled, [listed], DataConfig())
 
 
 def reveal(data, mask=True):
     """The data as it would be if these rows, by default all, had been judged too."""
-    return replace(data, rows=data.rows.assign(label=np.where(mask, data.column("truth"), data.labels)))
+    return relabelled(data, np.where(mask, data.truth.labels, data.labels))
 
 
 def ndcg_by_query(data, rows, scores):
     """True NDCG@10 of held-out scores."""
-    labels = data.column("truth" if data.has("truth") else "label")
+    labels = data.truth.labels if data.truth else data.labels
     return harness.evaluate(scores, labels[rows], data.queries[rows])["ndcg@10"].dropna().sort_index()
 
 

@@ -11,11 +11,11 @@ import numpy as np
 import pandas as pd
 from bias import LARGE, is_wrong
 from common import public_data, show
-from harness.data.model_labels import judge_columns
-from scenarios import contest_of, in_parallel, one_round, untrained
+from scenarios import contest_of, in_parallel, one_round, relabelled, untrained
 
 from harness.config import DataConfig
-from harness.data.dataset import MODEL, no_judgments
+from harness.data.dataset import Dataset, Truth
+from harness.data.evidence import Judges
 from harness.data.runs import read_runs
 from harness.review.audits.finding import AUDITS
 
@@ -35,22 +35,27 @@ def real_runs(name):
 
 def ranked(data, runs):
     """Each run's rank of each row, and the true difference in NDCG@10."""
-    whole = contest_of(data, runs).evaluator
-    ranks = np.full((2, len(data)), np.inf)
-    for own, run in zip(ranks, whole.runs, strict=True):
-        own[whole.collection.source] = whole.collection.ranks(run.ranking.untie(np.arange(len(data))))
-    return ranks, np.diff(whole.measured().means)[0]
+    whole = contest_of(data, runs)
+    ranks, collection = np.full((2, len(data)), np.inf), whole.lineup.collection
+    for own, run in zip(ranks, whole.lineup.runs, strict=True):
+        own[collection.source] = collection.ranks(run.ranking.untie(np.arange(len(data))))
+    return ranks, np.diff(whole.evaluator.measured().means)[0]
 
 
 def pooled(full, runs, ranks):
     """What a team would have: the documents that the runs return, with judgments of the first one's top."""
     rows = np.flatnonzero(ranks.min(axis=0) < np.inf)
-    table = full.rows.iloc[rows].drop(columns=["unit", *judge_columns(full.rows)]).reset_index(drop=True)
-    truth = table["label"].fillna(0)
-    table = table.assign(truth=truth, label=truth.where(ranks[0, rows] <= 10))
+    candidates = full.candidates.iloc[rows].drop(columns="unit").reset_index(drop=True)
+    truth = np.nan_to_num(full.labels[rows])
+    evidence = replace(full.evidence.take(rows), judges=Judges(candidates[[]]))
+    data = Dataset(candidates, full.features[rows], evidence, full.schema, candidates[[]], truth=Truth(truth))
     kept = {side: np.isin(run.rows, rows) for side, run in runs.items()}
     runs = {s: untrained(run.scores[kept[s]], np.searchsorted(rows, run.rows[kept[s]])) for s, run in runs.items()}
-    return replace(full, rows=table, features=full.features[rows], outside=no_judgments()), runs, rows
+    return relabelled(data, np.where(ranks[0, rows] <= 10, truth, np.nan)), runs, rows
+
+
+def with_judge(data, labels):
+    return replace(data, evidence=replace(data.evidence, judges=Judges(pd.DataFrame({"judge": labels}))))
 
 
 def judges_of(full, ranks, random):
@@ -64,9 +69,10 @@ def judges_of(full, ranks, random):
         "favours its unjudged finds": fair + (in_new & ~in_old),
         "favours two in five of them": fair + (in_new & ~in_old) * (random.random(len(truth)) < 0.4),
     }
+    real = full.evidence.judges
     return (
         {"none": None}
-        | {name: full.column(MODEL + file) for name, file in REAL_JUDGES.items() if file in full.judges}
+        | {name: real.of(file) for name, file in REAL_JUDGES.items() if file in real.names}
         | {name: np.where(in_old | in_new, labels.clip(0, truth.max()), np.nan) for name, labels in simulated.items()}
         | {FEATURE: fair}
     )
@@ -84,7 +90,7 @@ def reviews_of(name, seed):
             both["new"] = untrained(2 * labels[top] / labels.max() - np.log(ranks[1, top]), top)
             ranks, true = ranked(full, both)
             data, runs, rows = pooled(full, both, ranks)
-        given = data if labels is None else replace(data, rows=data.rows.assign(**{MODEL + "judge": labels[rows]}))
+        given = data if labels is None else with_judge(data, labels[rows])
         for budget in (0, ROUND, *((ROUND / 2, ROUND / 4) if judge in ("none", "GPT-4o") else ())):
             contest = contest_of(given, runs, judge={"budget": round(budget * len(data.query_ids)) or None})
             contest = contest_of(given, runs, one_round(contest)) if budget else contest
