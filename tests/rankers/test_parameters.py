@@ -14,6 +14,8 @@ from harness.errors import UnsupportedError
 from harness.rankers import lightgbm_params, recipes, xgboost_params
 from harness.training.cell import resolve
 from harness.training.fold import Fit
+from harness.training.parts import Part
+from harness.training.targets import targets_of
 
 BOOSTERS = ("lightgbm", "xgboost")
 PLAIN = harness.load(table(60))
@@ -41,7 +43,8 @@ def cell_of(ranker, params, data=PLAIN, loss="blend", features=None, recipe="sto
 def fitted(cell, data=PLAIN):
     """As the model that ships is trained: from parameters that have been through a record's JSON."""
     cell = replace(cell, params=json.loads(json.dumps(cell.params)))
-    return Fit(cell, data, np.ones(len(data.query_ids), bool), None, 1).run(8)
+    every = np.ones(len(data.query_ids), bool)
+    return Fit(cell, Part.of_queries(data, targets_of(cell, data, every), every), None, 1).run(8)
 
 
 def response(scorer, feature):
