@@ -30,8 +30,8 @@ def sweep(number):
             ranker = {"rounds": rounds, "learning_rate": 6 / max(rounds, 30), "params": draws}
             runs.append(run := train(data, ranker=ranker, seed=seed, split=split))
             run.record.settings.clear()
-            run.record.settings.update(ranker=str(value), seed=seed)
-            requests.append(AskedCell({"ranker": str(value), "seed": str(seed)}, run.record.id))
+            run.record.settings.update({"ranker": "lightgbm", "ranker.params": str(value), "seed": seed})
+            requests.append(AskedCell({"ranker.params": str(value), "seed": str(seed)}, run.record.id))
     config = parse(Config, {"split": split})
     found = review(
         data,
