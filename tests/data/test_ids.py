@@ -1,7 +1,5 @@
 """Ids match whatever program saved them, and are refused where they have lost digits."""
 
-import json
-from decimal import Decimal
 from pathlib import Path
 
 import pandas as pd
