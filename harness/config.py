@@ -285,13 +285,16 @@ def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
-def amended(values: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+NAMED_BY_USER = ("ranker.monotone.", "data.grades.", "data.feature_sets.")  # what follows is one name, dots and all
+
+
+def amended(values: Mapping[str, Any], changes: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Nested settings with some dotted keys changed."""
     result = dict(values)
     for key, value in changes.items():
-        first, _, rest = key.partition(".")
-        section = result.get(first)
-        result[first] = amended(section if isinstance(section, Mapping) else {}, {rest: value}) if rest else value
+        first, _, rest = (key, "", "") if prefix in NAMED_BY_USER else key.partition(".")
+        section = result[first] if isinstance(result.get(first), Mapping) else {}
+        result[first] = amended(section, {rest: value}, f"{prefix}{first}.") if rest else value
     return result
 
 

@@ -1,5 +1,6 @@
 """Where Hydra is met: arguments go in, and typed settings come out. No `DictConfig` goes further."""
 
+import json
 import os
 import re
 import sys
@@ -11,6 +12,7 @@ from difflib import get_close_matches
 from io import StringIO
 from itertools import islice
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import hydra
@@ -23,7 +25,7 @@ from hydra.experimental.callback import Callback
 from omegaconf import DictConfig, OmegaConf, read_write
 from omegaconf.errors import OmegaConfBaseException
 
-from harness.config import Config, amended, flatten, parse
+from harness.config import NAMED_BY_USER, Config, amended, flatten, parse
 from harness.credentials import escaped, hide, public, public_argument
 from harness.errors import ConfigError, HarnessError, suggest
 from harness.files import CONF, write_text
@@ -35,6 +37,16 @@ from harness.training.keys import MAPPINGS, objective_config
 _TEXT_KEY = re.compile(
     r"\+{0,2}(name|baseline|eval\.metric|tracking\.\w+|data\.(path|judgments|clicks|model_labels|incumbent|columns\.\w+)|hydra\.launcher\.address)"
 )
+# Values whose items are the names of columns, such as Vespa's `closeness(field,embedding)`.
+_NAMES_KEY = re.compile(
+    r"\+{0,2}data\.(features|without|baselines|sparse_models|categorical|trusted|model_labels|feature_sets\..+|columns\.\w+)"
+)
+_BRACKETS = r"\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)"
+_ITEM = re.compile(rf"""\s*(?:'[^']*'|"[^"]*")|(?:\\.|{_BRACKETS}|[^,\[\]])+""")
+_HYDRAS_OWN = re.compile(
+    r"""['"].*|.*(\$\{|\\).*|(glob|range|sort|shuffle|tag|str)\(.*\)|[\w\s.*?/:+%@|$-]*""", re.ASCII
+)
+_SPELLED_OUT = re.compile(r"_u([0-9a-f]{2,5})_u")
 
 OnBatch = Callable[[Batch], list[float]]
 
@@ -54,16 +66,23 @@ complete -o default -F _ltr_harness python python3"""
 
 
 def as_typed(argument: str) -> str:
-    key, _, value = argument.partition("=")
+    """The override in Hydra's grammar, which has no room for the brackets, commas and accents of names and paths."""
+    key, equals, value = argument.partition("=")
+    if section := next((each for each in NAMED_BY_USER if key.lstrip("+~").startswith(each)), None):
+        before, _, name = key.partition(section)  # a key cannot be quoted, so `_as_named` undoes this
+        key = before + section + re.sub(r"(?a)[^\w-]|^(?!\d+$)[\d-]", lambda odd: f"_u{ord(odd[0]):x}_u", name)
+        argument = key + equals + value
+    is_list = key.endswith((".label", ".show", ".model_labels")) and value.startswith("[")
+    if _NAMES_KEY.fullmatch(key) and (is_list or not _TEXT_KEY.fullmatch(key)):
+        return key + equals + _ITEM.sub(_quoted, value)
     if key.lstrip("+") == "eval.metrics" and "(" in value and not re.search(r"(^|[\[,])\s*['\"]", value):
         names = re.findall(r"(?:[^,()\[\]]|\([^)]*\))+", value.replace("'", ""))
         return f"{key}=[{','.join(repr(name.strip()) for name in names)}]"
     if key == "eval.metric" and "(" not in value:
         return argument
-    is_list = key.endswith((".label", ".show", ".model_labels")) and value.startswith("[")
-    if not _TEXT_KEY.fullmatch(key) or value in ("", "null") or is_list or re.fullmatch(r"'.*'|\".*\"", value):
+    if not _TEXT_KEY.fullmatch(key) or value in ("", "null") or re.fullmatch(r"'.*'|\".*\"", value):
         return argument
-    if "," in value and key.lstrip("+") in (
+    if "," in re.sub(_BRACKETS, "", value) and key.lstrip("+") in (
         "data.incumbent",
         "data.columns.label",
         "data.columns.show",
@@ -74,10 +93,27 @@ def as_typed(argument: str) -> str:
     return f"{key}={QuotedString(value.replace('${', chr(92) + '${'), Quote.single).with_quotes()}"
 
 
+def _quoted(item: re.Match[str]) -> str:
+    name = item[0].strip()
+    if choices := re.fullmatch(r"choice\((.*)\)", name):
+        return f"choice({_ITEM.sub(_quoted, choices[1])})"
+    return name if _HYDRAS_OWN.fullmatch(name) else str(QuotedString(name, Quote.single).with_quotes())
+
+
+def _as_named(text: str) -> str:
+    return _SPELLED_OUT.sub(lambda code: chr(int(code[1], 16)), text)
+
+
+def _with_keys_as_named(values: Any) -> Any:
+    if not isinstance(values, dict):
+        return values
+    return {_as_named(key) if isinstance(key, str) else key: _with_keys_as_named(own) for key, own in values.items()}
+
+
 def to_config(composed: DictConfig) -> Config:
     keys = [str(key) for key in composed if key != "hydra"]
     values: Any = OmegaConf.to_container(OmegaConf.masked_copy(composed, keys), resolve=True, throw_on_missing=True)
-    return parse(Config, values | {"objective": objective_config(values["objective"])})
+    return parse(Config, _with_keys_as_named(values) | {"objective": objective_config(values["objective"])})
 
 
 def compose_config(overrides: Sequence[str]) -> Config:
@@ -91,7 +127,7 @@ def amend(values: dict[str, Any], overrides: Sequence[str]) -> Config:
         for override in OverridesParser.create().parse_overrides([as_typed(override) for override in overrides]):
             if override.is_sweep_override():
                 raise ConfigError(f"{override.input_line}: this command takes one value. Write a list as [a,b].")
-            values = amended(values, {override.key_or_group: override.value()})
+            values = amended(values, {_as_named(override.key_or_group): override.value()})
     return parse(Config, values)
 
 
@@ -107,7 +143,7 @@ def plain_errors() -> Iterator[None]:
 
 
 def _explain(error: Exception) -> str:
-    message = str(error)
+    message = _as_named(str(error))
     if isinstance(error, MissingConfigException) and error.missing_cfg_file:
         group, _, value = error.missing_cfg_file.rpartition("/")
         return f"Unknown {group} {value!r}. {suggest(value, error.options or [])}"
@@ -135,7 +171,7 @@ class HydraTask:
         label = " ".join(override for override in HydraConfig.get().overrides.task if not override.startswith("name="))
         _check_direction(HydraConfig.get().sweeper)
         with chdir(HydraConfig.get().runtime.cwd):  # `hydra.job.chdir` must move neither the data nor the study
-            batch = Batch([to_config(composed)], [label], Inline(), is_whole=False)
+            batch = Batch([to_config(composed)], [_as_named(label)], Inline(), is_whole=False)
             return run_batch(self.invocation, batch, Observer())[0]
 
     def __getstate__(self) -> dict[str, Any]:
@@ -151,7 +187,7 @@ class HydraTask:
     ) -> list[float]:
         assert self.on_batch is not None
         common = set.intersection(*map(set, overrides))
-        labels = [" ".join(override for override in job if override not in common) for job in overrides]
+        labels = [_as_named(" ".join(each for each in job if each not in common)) for job in overrides]
         _check_direction(sweeper)
         configs, is_whole = list(map(to_config, composed)), sweeper.get("max_batch_size", 0) is None
         return self.on_batch(Batch(configs, labels, choose_executor(executor, settings), is_whole=is_whole))
@@ -170,7 +206,9 @@ def run_hydra(task: HydraTask, arguments: Sequence[str]) -> None:
     flags, overrides = split_flags(arguments)
     sys.argv, os.environ["HYDRA_FULL_ERROR"] = [sys.argv[0], *mode, *map(as_typed, overrides), *flags], "1"
     try:
-        with plain_errors():
+        with plain_errors(), TemporaryDirectory() as scratch:
+            if task.on_batch and not task.invocation:  # `check` stores nothing, and may have no right to
+                sys.argv.insert(1 + len(mode), f"hydra.sweep.dir={QuotedString(scratch, Quote.single).with_quotes()}")
             hydra.main(str(CONF), "config", version_base="1.3")(task)()
     finally:
         sys.argv, os.environ["HYDRA_FULL_ERROR"] = own_arguments, full_error
@@ -187,7 +225,7 @@ def printed_by_hydra(arguments: Sequence[str]) -> str:
     with redirect_stdout(StringIO()) as text, plain_errors():
         flags = [flag for flag in flags if flag not in ("-m", "--multirun")]
         run_hydra(HydraTask(None, None), [*_first_cell(overrides), *flags])
-    return text.getvalue()
+    return re.sub(rf"\w*{_SPELLED_OUT.pattern}\w*(?=:)", lambda key: json.dumps(_as_named(key[0])), text.getvalue())
 
 
 def preview(arguments: Sequence[str]) -> Config:
