@@ -8,6 +8,7 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, NamedTuple, TypeAlias
@@ -130,6 +131,13 @@ class Delimited:
         return frame.set_axis(self.names, axis=1).set_axis(lines)
 
 
+def as_csv(table: pd.DataFrame, separator: str = ",", float_format: str | None = None) -> str:
+    """Python quotes a carriage return only where it is part of the line ending. Bare, it would split its row."""
+    write = partial(table.to_csv, index=False, sep=separator, float_format=float_format)
+    text = str(write(lineterminator="\n"))
+    return str(write(lineterminator="\r\n")) if "\r" in text else text
+
+
 def read_cells(rows: bytes, width: int, delimiter: str, types: Types, quote: str | None = '"') -> pl.DataFrame:
     """Columns named by their place, which are text unless `types` says otherwise. Rows are cut or filled to fit."""
     import polars as pl
@@ -153,11 +161,12 @@ def _as_numbers(filled: pl.Series, kind: pl.DataType, otherwise: pl.Series) -> p
 def _strict_rows(rows: bytes, delimiter: str, width: int) -> int:
     """How many rows there are, or 0 unless each has every cell, ends in a newline, and has quotes only around cells.
 
-    Polars fills a short row in silence, and takes the quote in `5" nail` to open a cell.
+    Polars fills a short row in silence, and takes the quote in `5" nail` to open a cell. A bare carriage return
+    in a whole row is text, which Python writes without quotes.
     """
     text = np.frombuffer(rows if rows.endswith(b"\n") else rows + b"\n", np.uint8)
     is_end, is_gap = text == ord("\n"), text == ord(delimiter)
-    if b"\r" in rows and not is_end[np.flatnonzero(text == ord("\r")) + 1].all():
+    if b"\r" in rows and (b"\r\r" in rows or b"\n\r" in rows or rows.startswith(b"\r")):  # a blank line
         return 0
     if b'"' in rows:
         quotes = np.flatnonzero(is_quote := text == ord('"'))

@@ -9,12 +9,13 @@ from typing import Any
 import pandas as pd
 
 from harness.errors import ConfigError
+from harness.io.delimited import as_csv
 from harness.records.comparisons import Comparison, Effect
 from harness.records.summary import AgainstBaseline, Segment, Summary
 from harness.report import leaderboard
 
 TABLES = ("runs", "effects", "segments", "queries", "curves", "to_judge")
-_FORMULA = re.compile(r"[=+@\t\r]|-(?!\d+$)")
+_FORMULA = re.compile(r"[\t\r]|\s*([=+@]|-(?!\d+\Z))")
 
 
 def sheets(summary: Summary) -> dict[str, bytes | None]:
@@ -74,7 +75,7 @@ def as_sheet(table: pd.DataFrame, verbatim: Collection[str] = ()) -> str:
         for name in table
         if name not in verbatim and not pd.api.types.is_numeric_dtype(table[name])
     }
-    return str(table.assign(**text).to_csv(index=False, float_format="%.6g", lineterminator="\n"))
+    return as_csv(table.assign(**text).rename(columns=defuse), float_format="%.6g")
 
 
 def pairs_as_text(pairs: pd.DataFrame, ending: str) -> str:

@@ -16,6 +16,7 @@ from harness.errors import ConfigError, DataError, some
 from harness.files import staged, write_text
 from harness.io.cells import as_written, with_ids_as_seen
 from harness.io.column_names import find
+from harness.io.delimited import as_csv
 from harness.io.layout import read_pairs
 from harness.io.letor import letor_as_written
 from harness.io.reader import Source
@@ -69,7 +70,7 @@ def with_ranks(scored: pd.DataFrame) -> pd.DataFrame:
 
 def as_table(ranked: pd.DataFrame, separator: str = ",") -> str:
     """For programs to join on, so ids are exactly as they came."""
-    return str(ranked.to_csv(index=False, sep=separator, lineterminator="\n"))
+    return as_csv(ranked, separator)
 
 
 def write_scores(ranked: pd.DataFrame, out: Path, tag: str) -> None:
