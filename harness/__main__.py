@@ -77,6 +77,8 @@ def main(arguments: list[str], owns_process: bool = False) -> int:
     except OSError as error:
         cause = hide(str(error))
         print(f"Error: {cause}. Finished runs are kept; mend this and run the same command again.", file=sys.stderr)
+    except MemoryError:
+        print("Error: out of memory. Finished runs are kept; use fewer queries, features or workers.", file=sys.stderr)
     except KeyboardInterrupt:
         print("Interrupted. Finished runs are kept; the same command with the same name= resumes.", file=sys.stderr)
         return INTERRUPTED

@@ -1,6 +1,8 @@
 """The `data.*` keys become a whole `Dataset`, with production's models scored, and are cached as snapshots."""
 
+import os
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -43,6 +45,8 @@ def load_cached(
     """
     config = replace(config, features=tuple(sorted(set(rules))) or None, feature_sets={}, without=None)
     config = replace(config, candidates=Depth(), trusted=())
+    if not _is_writable(store):  # which `check` has no need of
+        return given if isinstance(given, Dataset) else _read(config, given, on_progress)
     with spooling_in(store):
         if given is not None:
             return open_snapshot(save(given if isinstance(given, Dataset) else _read(config, given), store))
@@ -53,6 +57,12 @@ def load_cached(
                 return open_snapshot(folder)
             write_text(pointer, folder.name)
     return open_snapshot(store / pointer.read_text())
+
+
+def _is_writable(folder: Path) -> bool:
+    with suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+    return os.path.isdir(folder) and os.access(folder, os.W_OK)  # noqa: PTH112
 
 
 def _read(config: DataConfig, frame: pd.DataFrame | None = None, on_progress: OnProgress | None = None) -> Dataset:
