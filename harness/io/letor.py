@@ -1,5 +1,6 @@
 """LETOR, SVMlight and RankLib files: `grade qid:ID index:value ... # comment`."""
 
+import errno
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -9,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from harness.arrays import Array, offsets_of
-from harness.errors import DataError
+from harness.errors import DataError, some
 from harness.io import letor_scan
 from harness.io.cells import with_ids_as_seen
 from harness.io.spool import spooled
@@ -20,6 +21,7 @@ from harness.io.text import (
     located,
     not_utf8,
     opened,
+    out_of_memory,
     plain_name,
     where,
     whole_lines,
@@ -52,7 +54,12 @@ def letor_as_written(paths: Sequence[Path], on_bytes: OnBytes) -> tuple[pd.DataF
                 yield block.features[:, :width]
             tables.append(_identify(pd.concat(rows, ignore_index=True), path))
 
-    features = spooled(matrices())
+    try:
+        features = spooled(matrices())
+    except (MemoryError, OSError) as error:
+        if isinstance(error, OSError) and error.errno not in (errno.ENOMEM, errno.ENOSPC):
+            raise
+        raise out_of_memory(some(paths)) from None
     first = int(0 not in indices)
     names = [f"f{index}" for index in range(first, features.shape[1])]
     return _with_docs(pd.concat(tables, ignore_index=True)), features[:, first:], names

@@ -14,6 +14,7 @@ import pyarrow.parquet
 
 from harness.config import DataConfig
 from harness.errors import DataError, some
+from harness.io.text import is_parquet
 
 PARTS = {
     "train": "train", "training": "train", "trainingset": "train",
@@ -24,6 +25,11 @@ PARTS = {
 SIDE_FILES = (".query", ".group", ".weight", ".init", ".position", ".base_margin", ".bin")  # LightGBM's and XGBoost's
 _OTHER_ENDINGS = "|".join(map(re.escape, (*SIDE_FILES, ".md", ".crc", ".pdf")))
 _NOT_DATA = re.compile(rf"(?i)^([._]|readme|licen[cs]e)|({_OTHER_ENDINGS})$")
+_VERSIONED = {
+    "Delta Lake": ("_delta_log/*", "Spark or polars.read_delta"),
+    "Iceberg": ("metadata/*.metadata.json*", "Spark or polars.scan_iceberg"),
+    "Hudi": (".hoodie/*", "Spark"),
+}
 
 
 def is_found(path: str) -> bool:
@@ -83,7 +89,10 @@ def list_files(path: str) -> list[Path]:
     """The file, or the data files in a folder or a glob."""
     if (given := Path(path).expanduser()).is_file():
         return [given]
-    files = [file for entry in _entries(path) for file in _data_files(entry)]
+    entries = _entries(path)
+    _refuse_versioned({given, *filter(Path.is_dir, entries)})
+    files = [file for entry in entries for file in _data_files(entry)]
+    _refuse_versioned({folder for file in files if is_parquet(file) for folder in file.absolute().parents})
     if not files:
         raise DataError(f"{path} holds no data files. Name a file, or the folder that has them.")
     return files
@@ -105,13 +114,24 @@ def partition_of(path: Path) -> dict[str, str | None]:
     return dict(dataset.get_partition_keys(dataset.HivePartitioning(keys).parse("/".join([*folders, path.name]))))
 
 
+def _refuse_versioned(folders: set[Path]) -> None:
+    """These tables keep the files of earlier versions, and only their own logs say which rows are live."""
+    for folder in sorted(folders):
+        for kind, (marker, reader) in _VERSIONED.items():
+            if any(folder.glob(marker)):
+                raise DataError(
+                    f"{folder} is a table of {kind}, whose files also hold rows that were deleted or replaced. "
+                    f"Read it with {reader}, and pass the DataFrame or save it as plain Parquet in another folder."
+                )
+
+
 def _data_files(entry: Path) -> list[Path]:
     """A folder counts if it is a table or a partition as Spark writes them."""
     if _NOT_DATA.search(entry.name):
         return []
     is_spark = entry.is_dir() and ("=" in entry.name or entry.suffix == ".parquet" or any(entry.glob("part-*.parquet")))
     files = _dataset_files(entry) if is_spark else [entry] * entry.is_file()
-    if is_spark and (odd := [file for file in files if file.suffix != ".parquet"]):
+    if is_spark and (odd := [file for file in files if file.stat().st_size and not is_parquet(file)]):
         raise DataError(f"{odd[0]} is in a partition's folder, and only Parquet is read from those. Convert it.")
     return [file for file in files if not (_is_part(file) and _is_empty(file))]
 

@@ -15,10 +15,12 @@ import pyarrow as pa
 
 from harness.arrays import Array
 from harness.errors import DataError, some
+from harness.io.cells import check_digits
 from harness.io.column_names import find
 from harness.io.delimited import Delimited
+from harness.io.packed import has_logs, unpacked
 from harness.io.spool import spooled
-from harness.io.tables import parquet_names, parquet_pieces, read_json, spread_vectors
+from harness.io.tables import parquet_names, parquet_pieces, read_json
 from harness.io.text import Names, OnBytes, format_of, ignore_progress, located
 
 Source: TypeAlias = Sequence[Path] | pd.DataFrame
@@ -53,8 +55,11 @@ class Table:
 
     def batches(self, on_bytes: OnBytes = ignore_progress) -> Iterator[Batch]:
         """Delimited cells stay text, as no batch can speak for a column's type."""
-        for file, piece in self._pieces(_none, _none, on_bytes):
-            yield Batch(spread_vectors(piece, file).reset_index(drop=True), _origin(piece, file))
+        for number, (file, piece) in enumerate(self._pieces(_none, _none, on_bytes)):
+            if not number and has_logs(piece, self.is_text):  # only all the rows say which features there are
+                yield self._finished(self._joined(_none, _none, on_bytes)[0])
+                return
+            yield self._finished(Batch(piece.reset_index(drop=True), _origin(piece, file)))
 
     def whole(self, is_feature: Names | None = None, on_bytes: OnBytes = ignore_progress) -> Batch:
         """All its parts as one batch. Columns of numbers that `is_feature` names need not fit in memory."""
@@ -63,7 +68,12 @@ class Table:
         if mixed:  # a word turned up among numbers, so those are needed as they were typed
             del batch
             batch, _ = self._joined(lambda name: name not in mixed, is_spooled, ignore_progress)
-        return batch
+        return self._finished(batch)
+
+    def _finished(self, batch: Batch) -> Batch:
+        for name in filter(self.is_text, batch.frame):
+            check_digits(batch.frame[name], batch.origin)
+        return batch._replace(frame=unpacked(batch.frame, batch.origin, self.is_text))
 
     def _joined(self, may_be_numbers: Names, is_feature: Names, on_bytes: OnBytes) -> tuple[Batch, set[str]]:
         """The batch, which is only sound if each column is of one kind in all pieces, and the columns that are not."""
@@ -95,7 +105,7 @@ class Table:
             views = dict(zip(names, matrix.T, strict=True))
             frame = pd.DataFrame({name: views[name] if name in views else frame[name] for name in columns}, copy=False)
         origin = pd.concat(origins, ignore_index=True)
-        return Batch(spread_vectors(frame, some(origin["file"].unique())), origin, names, matrix), mixed
+        return Batch(frame, origin, names, matrix), mixed
 
     def _pieces(
         self, may_be_numbers: Names, is_feature: Names, on_bytes: OnBytes
@@ -122,7 +132,7 @@ class Table:
         for path in self.source:
             with _explained(path):
                 if (kind := format_of(path)) == "parquet":
-                    pieces = parquet_pieces(path)
+                    pieces = parquet_pieces(path, self.is_text)
                 elif kind == "json":
                     pieces = iter([read_json(path)])
                 else:
@@ -135,7 +145,7 @@ class Table:
 def _explained(path: Path) -> Iterator[None]:
     try:
         yield
-    except (pa.ArrowException, OSError, csv.Error) as error:
+    except (pa.ArrowException, OSError, csv.Error, UnicodeError) as error:
         raise DataError(f"{path} cannot be read: {str(error).splitlines()[0][:200]}") from None
 
 

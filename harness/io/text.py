@@ -1,17 +1,20 @@
 """What all readers share: opening a file, telling its format, and the limits on input."""
 
 import codecs
+import csv
 import re
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
+from datetime import date, datetime, time
 from functools import lru_cache
-from io import BufferedReader, BytesIO
+from io import BufferedReader, BytesIO, StringIO
 from lzma import LZMAError
 from pathlib import Path
+from tarfile import TarError
 from typing import IO, Literal
-from zipfile import BadZipFile
+from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 import pandas as pd
@@ -33,6 +36,7 @@ Names = Callable[[str], bool]  # a test of a column's name
 
 _CHUNK_BYTES = 8 << 20
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+_NOT_CONTENT = re.compile(r"/$|(^|/)(__MACOSX/|\.[^/]*$)")  # folders, and what a Mac adds to an archive
 _encoding = ContextVar("encoding", default="utf-8")
 _TRIPLE = re.compile(r"[^\s,;|]+\s+[^\s,;]+\s+[-+]?[\d.]+(e[-+]?\d+)?", re.IGNORECASE | re.ASCII)
 _LETOR = re.compile(r"\S+\s+(qid:|\d+:\S)", re.IGNORECASE | re.ASCII)
@@ -60,32 +64,57 @@ def opened(path: Path) -> Iterator[IO[bytes]]:
         if path.suffix.lower() in _WORKBOOKS:
             yield BytesIO(_sheet_as_csv(path, path.stat().st_mtime_ns))
             return
-        with get_handle(path, "rb", compression="infer", is_text=False) as handles:
-            yield BufferedReader(
-                pa.transcoding_input_stream(pa.PythonFile(handles.handle, "r"), _encoding.get(), "utf-8")
-            )
+        with _unpacked(path) as file:
+            yield BufferedReader(pa.transcoding_input_stream(pa.PythonFile(file, "r"), _encoding.get(), "utf-8"))
     except UnicodeError:
         raise not_utf8(path) from None
-    except (OSError, EOFError, zlib.error, BadZipFile, LZMAError, ZstdError) as error:
+    except (OSError, EOFError, zlib.error, BadZipFile, LZMAError, ZstdError, TarError) as error:
         raise DataError(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}.") from None
-    except ValueError as error:
-        if "ZIP file" not in str(error):
-            raise
-        raise DataError(f"{path} must hold one file, and no hidden one as a Mac adds. Unpack it.") from None
+
+
+@contextmanager
+def _unpacked(path: Path) -> Iterator[IO[bytes]]:
+    with ExitStack() as stack:
+        try:
+            if path.suffix.lower() == ".zip":
+                archive = stack.enter_context(ZipFile(path))
+                names = [name for name in archive.namelist() if not _NOT_CONTENT.search(name)]
+                if len(names) != 1:
+                    raise ValueError(f"it must hold one file, and has {some(names) or 'none'}")
+                file = stack.enter_context(archive.open(names[0]))
+            else:
+                file = stack.enter_context(get_handle(path, "rb", compression="infer", is_text=False)).handle
+        except (ValueError, RuntimeError) as error:  # several files, a password, or a rare compression
+            raise DataError(f"{path} cannot be read: {error}. Unpack it.") from None
+        yield file
 
 
 @lru_cache(1)
 def _sheet_as_csv(path: Path, changed: int) -> bytes:
-    """Its one table. A sheet of notes, which has a single row or column, is passed over."""
-    from python_calamine import CalamineError
+    """Its one table. A sheet of notes, which has a single row or column, is passed over, and so is a hidden one."""
+    import python_calamine as calamine
 
     try:
-        sheets = pd.read_excel(path, None, header=None, dtype=str, keep_default_na=False, engine="calamine")
-    except CalamineError as error:
+        with calamine.load_workbook(path) as book:
+            sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == calamine.SheetTypeEnum.WorkSheet]
+            tables = {sheet.name: book.get_sheet_by_name(sheet.name, load_merged_cells=False) for sheet in sheets}
+    except calamine.CalamineError as error:
         raise DataError(f"{path} cannot be read as a workbook: {error}.") from None
-    if len(tables := [name for name, sheet in sheets.items() if min(sheet.shape) > 1]) != 1:
-        raise DataError(f"{path} must have one sheet with a table, and has {some(tables) or 'none'}. Keep one.")
-    return str(sheets[tables[0]].to_csv(header=False, index=False)).encode()
+    sheets = [sheet for sheet in sheets if min(tables[sheet.name].height, tables[sheet.name].width) > 1]
+    sheets = [sheet for sheet in sheets if sheet.visible == calamine.SheetVisibleEnum.Visible] or sheets
+    if len(names := [sheet.name for sheet in sheets]) != 1:
+        raise DataError(f"{path} must have one sheet with a table, and has {some(names) or 'none'}. Keep one.")
+
+    def written(cell: object) -> object:
+        if isinstance(cell, float) and cell.is_integer():  # a workbook keeps 15 digits, and the exponent shows it
+            return int(cell) if abs(cell) < 1e15 else np.format_float_scientific(cell, trim="-")
+        if type(cell) is date:
+            return datetime.combine(cell, time())
+        return cell.value if isinstance(cell, calamine.CellError) else cell
+
+    rows, text = tables[names[0]].to_python(skip_empty_area=False, preserve_errors=True), StringIO()
+    csv.writer(text).writerows(map(written, row) for row in rows)
+    return text.getvalue().encode()
 
 
 def without_half_characters(text: str) -> str:
@@ -128,15 +157,26 @@ def whole_lines(path: Path, on_bytes: OnBytes = lambda _: None) -> Iterator[tupl
             left -= read
 
 
-def format_of(path: Path) -> Format:
+def is_parquet(path: Path) -> bool:
+    """Athena and Hive give their files no ending."""
     if path.suffix.lower() in (".parquet", ".pq"):
+        return True
+    with suppress(OSError), path.open("rb") as file:  # reading it will say what is wrong
+        return file.read(5) == b"PAR1\x15"
+    return False
+
+
+def format_of(path: Path) -> Format:
+    if is_parquet(path):
         return "parquet"
     if path.suffix.lower() in _WORKBOOKS:
         return "delimited"
     if plain_name(path).lower().endswith(".json"):
         return "json"
     lines = [line.strip() for line in head(path)]
-    if any("\0" in line for line in lines[:2]):  # UTF-16 without a mark passes for UTF-8
+    if any(line.count("\0") > len(line) / 4 for line in lines[:2]) or "\0" in "".join(
+        lines[:1]
+    ):  # UTF-16 without a mark passes for UTF-8
         raise not_utf8(path)
     content = [line for line in lines if line and not line.startswith("#")]
     if not content:
@@ -145,7 +185,7 @@ def format_of(path: Path) -> Format:
         return "json"
     if plain_name(path).lower().endswith(".csv"):
         return "delimited"
-    if _LETOR.match(content[0]) or any(re.match(r"\S+\s+qid:", line) for line in content[:5]):
+    if _LETOR.match(content[0]) or any(re.match(r"(?a)\S+\s+qid:", line) for line in content[:5]):
         return "letor"
     triples = [bool(_TRIPLE.fullmatch(line)) for line in content[:5]]  # one alone may be a title, above a header
     return "trec" if _TREC.match(content[0]) or (all(triples[:2]) and np.mean(triples) > 0.5) else "delimited"
@@ -160,6 +200,13 @@ def not_utf8(path: Path) -> DataError:
     return DataError(
         f"{path} is not {_encoding.get().upper()} text. Name its encoding, as in data.encoding=cp1252 or "
         "data.encoding=utf-16, or save it as UTF-8 (in Excel: CSV UTF-8)."
+    )
+
+
+def out_of_memory(source: object) -> DataError:
+    return DataError(
+        f"There is no room for {source}: every feature of every row takes 4 bytes, even a 0. "
+        "Number the features without gaps, use fewer, or sample the queries."
     )
 
 
