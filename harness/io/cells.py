@@ -16,6 +16,7 @@ MISSING = ["", "na", "n/a", "#n/a", "nan", "null", "none", "\\n", "-"]
 _TRUTH = {"true": "1", "false": "0"}
 _SPACES = "[\xa0\u2000-\u200a\u202f\u205f]"  # not the ideographic one, which people type on purpose
 _INVISIBLE = "[\xad\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff]"  # not the joiners, which change how a word looks
+_IN_PIECES = "[\u0300-\u036f\u3099\u309a]|[\u1100-\u1112][\u1161-\u1175]"  # accents, kana and Hangul from a Mac
 _ROUNDED = r"\s*-?\d([.,]\d+)?[eE]\+[1-9]\d\s*"
 _SAMPLED_IDS = 20
 
@@ -47,7 +48,8 @@ def as_seen(text: pd.Series) -> pd.Series:
         return text
     codes, distinct = pd.factorize(text)
     seen = distinct.str.replace(_SPACES, " ", regex=True).str.replace(_INVISIBLE, "", regex=True).str.strip()
-    seen = seen.where(seen != "", distinct).str.normalize("NFC")
+    seen = seen.where(seen != "", distinct)
+    seen = seen.where(~seen.str.contains(_IN_PIECES), seen.str.normalize("NFC"))  # NFC alone also merges rare kanji
     return pd.Series(seen.array.take(codes, allow_fill=True), text.index, name=text.name)
 
 
