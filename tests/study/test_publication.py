@@ -86,7 +86,7 @@ def test_a_deleted_cache_is_rebuilt_or_the_cure_is_named(data, capsys):
     for arguments in (("report", "s"), ("predict", "s", "data.csv"), ("report", "e")):
         shutil.rmtree("outputs/data")
         assert command(*arguments) == 0
-    next(Path("outputs/data").glob("*/rows.arrow")).unlink()
+    next(Path("outputs/data").glob("*/candidates.arrow")).unlink()
     assert command("report", "e") == 0
     shutil.rmtree("outputs/data")
     data.assign(kind="x").to_csv("data.csv", index=False)
