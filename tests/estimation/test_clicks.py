@@ -1,16 +1,18 @@
 """The examination curve, training on clicks and the verdict, against the truth that made the clicks."""
 
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.linear_model import PoissonRegressor
-from support import click_log, command, held_out_ndcg, scores_of, summary_of, table, train
+from support import click_log, command, contest_of, feature, held_out_ndcg, scores_of, summary_of, table, train
 
 import harness
 from harness.arrays import spread
 from harness.config import SplitConfig
 from harness.data.splits import split_queries
-from harness.estimation.examination import fit_curve
+from harness.estimation.examination import Curve, fit_curve
 from harness.objectives.loss import LOSSES
 
 QUICK = {"rounds": 25, "learning_rate": 0.3}
@@ -155,3 +157,50 @@ def test_real_randomised_searches_give_a_curve_that_the_assumed_range_covers(pub
     measured, assumed = curve_of(log), curve_of(log[log["random_bool"] == 0])
     assert (measured.source, assumed.source) == ("randomised", "assumed")
     assert assumed.exponents[0] < measured.exponents[0] < measured.exponents[1] < assumed.exponents[1]
+
+
+def test_each_impression_counts_by_its_own_propensity_and_not_by_its_positions():
+    log = click_log(20, 5).dropna()
+    log["propensity"] = np.random.default_rng(0).uniform(0.1, 1, len(log))
+    data = harness.load(log)
+    curve = fit_curve(data, data.feature_names)
+    for tilt in (0, 0.5):
+        expected = (log["propensity"] / log["position"] ** tilt).groupby(log["doc"]).sum()[data.docs]
+        np.testing.assert_allclose(curve.examinations(data.evidence.clicks, tilt), expected, rtol=1e-6)
+
+
+def swapped_pairs(never_shown):
+    """Each query's two results were shown equally often at both positions: 200 clicks on top, and 100 below."""
+    pairs = table(50, 2).drop(columns="label")
+    parts = [pairs.assign(position=at, impressions=10, clicks=clicks) for at, clicks in ((1, [3, 1] * 50), (2, 1))]
+    return harness.load(pd.concat([*parts, *[pairs.assign(doc=pairs["doc"] + "x")] * never_shown]))
+
+
+@pytest.mark.parametrize("never_shown", [False, True])
+def test_the_range_reaches_both_ends_of_a_measured_curves_interval(never_shown):
+    """The exponent is the log of a ratio of two counts, whose variance is the sum of their inverses."""
+    data = swapped_pairs(never_shown)
+    estimator = contest_of(data, new=feature(data, "a")).estimator
+    reach = 1.96 * np.sqrt(1 / 200 + 1 / 100) / np.log(2) + 0.1  # and a tenth, for users who are unlike the model
+    tilted = [each for each in estimator.range.assumptions if each.tilt]
+    assert [each.tilt for each in tilted] == pytest.approx([-reach, reach], rel=0.01)
+    assert {(each.odds, each.trust) for each in tilted} == {(1, 1)}
+    untilted = {(each.odds, each.trust) for each in estimator.range.assumptions if not each.tilt}
+    assert untilted == {(1, 1), *(product((0.5, 1.5), (1, 0.5)) if never_shown else ())}
+
+
+def test_the_interval_widens_with_the_doubt_about_a_measured_curve(monkeypatch):
+    log = click_log(60, 5, jitter=0.5, shown=12)
+    ranged = harness.compare(log, ["b", "a"]).verdict
+    monkeypatch.setattr(Curve, "tilts", (0.0, 0.0))
+    certain = harness.compare(log, ["b", "a"]).verdict
+    assert curve_of(log).is_measured and ranged.difference == certain.difference
+    assert ranged.interval[0] < certain.interval[0] - 0.05 and ranged.interval[1] >= certain.interval[1]
+
+
+def test_an_assumed_curve_is_doubted_at_every_corner_of_the_range():
+    data = harness.load(click_log(30, 5, jitter=0))
+    estimator = contest_of(data, new=feature(data, "a")).estimator
+    guess = estimator.lineup.curve.exponent
+    found = {(each.odds, each.trust, round(guess + each.tilt, 9)) for each in estimator.range.assumptions}
+    assert found >= set(product((0.5, 1.5), (1, 0.5), (0, 2))) and estimator.doubt == "position_bias"

@@ -1,17 +1,24 @@
 """Model labels as evidence: what they gain, what they cost, and what no judge can do."""
 
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
+import pandas as pd
 import pytest
 from judged_by_models import RUNS, answered, flags_of, in_top, judges_in, true_lead, with_judge, world
+from scipy.special import expit, logit
+from sklearn.linear_model import LinearRegression
 from sklearn.metrics import cohen_kappa_score
 from support import contest_of, feature, relabelled, table
 
 import harness
-from harness.config import UnjudgedConfig
-from harness.estimation.assumptions import AS_MODELLED
+from harness.config import DataConfig, UnjudgedConfig
+from harness.data.runs import read_runs
+from harness.estimation.assumptions import AS_MODELLED, Assumption
 from harness.estimation.judgments import Completed, prediction_powered
+from harness.estimation.signals import signals_of
+from harness.records.run import Run, RunRecord
 from harness.review.audits.finding import AUDITS
 from harness.training.parts import Part, Targets
 from harness.training.targets import impute
@@ -246,3 +253,54 @@ def test_a_column_that_no_run_may_use_does_not_feed_the_estimate():
     dropped = contest_of(harness.load(frame.assign(hint=hint)), new={"data": {"features": ["-hint"]}})
     absent = contest_of(harness.load(frame), new={})
     assert dropped.against_baseline["new"].interval == absent.against_baseline["new"].interval
+
+
+def helped_by(frame, labels):
+    data = harness.load(frame.drop(columns=["fair", "truth"]).assign(judge=labels), model_labels="judge")
+    return contest_of(data, **{run: feature(data, run) for run in RUNS}).estimator
+
+
+def test_the_range_still_applies_to_labelled_documents_as_far_as_the_judge_leaves_doubt():
+    frame = world(40)
+    estimator = helped_by(frame, frame["fair"])
+    model, (judge,) = estimator.assistance, estimator.judges
+    known = np.column_stack((judge.known, np.eye(40)[judge.query]))[judge.checked]
+    left = [
+        labels - LinearRegression().fit(known, labels).predict(known)
+        for labels in (judge.labels[judge.checked], judge.human[judge.checked])
+    ]
+    doubt = 1 - np.corrcoef(left)[0, 1] ** 2
+    assert model.doubt == pytest.approx(doubt) and 0.2 < doubt < 0.8
+    assert {(each.odds, each.trust) for each in estimator.range.assumptions} == {(1, 1), *product((0.5, 1.5), (1, 0.5))}
+
+    assumptions = [Assumption(odds=0.1), Assumption(trust=0.0)]
+    relevant = np.mean([np.array(sets)[:, model.unjudged] > 0 for sets in model.draws(assumptions, 32)], axis=0)
+    logits = pd.Series(logit(1 - model.chances()[:, 0]))
+    of_the_query = logits.groupby(judge.query[model.unjudged]).transform("mean")
+    expected = expit([logits + doubt * np.log(0.1), (1 - doubt) * logits + doubt * of_the_query])
+    assert np.abs(relevant - expected).mean(axis=1).max() < 0.04
+
+
+def test_a_judge_in_dispute_gets_the_whole_range_and_is_also_done_without():
+    frame = world(40)
+    estimator = helped_by(frame, frame["fair"] + 2 * in_top(frame, "new"))
+    found = {(each.odds, each.trust, each.model_labels) for each in estimator.range.assumptions}
+    assert estimator.assistance.doubt == 1
+    assert found == {(*each, used) for each in [(1, 1), *product((0.5, 1.5), (1, 0.5))] for used in (True, False)}
+
+
+def test_what_a_judge_only_echoes_of_the_runs_does_not_reach_the_model():
+    """Among documents of one query and one human grade, the model's input from the judge must not follow the runs."""
+    frame = world(40)
+    given = frame.assign(judge=frame["fair"] + 0.3 * (frame["old"] + frame["new"]))
+    data, scored = read_runs(given, RUNS, DataConfig(model_labels=("judge",)))
+    runs = {name: Run(RunRecord(name, "imported", "", name), *own) for name, own in zip(RUNS, scored, strict=True)}
+    estimator = contest_of(data, **runs).estimator
+    (judge,), model = estimator.judges, estimator.assistance.labelled
+    belief = (judge.known @ signals_of(estimator.lineup, judge.human).expected)[judge.checked]
+    known = np.column_stack(
+        (belief, pd.get_dummies(judge.human[judge.checked]), np.eye(40)[judge.query[judge.checked]])
+    )
+    inputs = model.inputs[np.searchsorted(model.rows, judge.checked), judge.known.shape[1] : -1]
+    assert LinearRegression().fit(known, judge.labels[judge.checked]).coef_[0] > 0.3
+    assert inputs.shape[1] == 5 and LinearRegression().fit(known, inputs).coef_[:, 0] == pytest.approx(0, abs=1e-6)
