@@ -1,11 +1,13 @@
 """Losses as guides to the metric, against plain formulas and a general optimiser."""
 
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
 import pytest
 from review.handmade import as_trained, reviewed
 from scipy.optimize import minimize
+from scipy.special import expit
 from support import table, train
 
 import harness
@@ -13,6 +15,7 @@ from harness.objectives.diagnostics import best_scaling, gradient_by_rank, share
 from harness.report.wording import best_guide
 
 FRAME = table(120, 20)
+SQUARED = {"objective": {"name": "mse"}}
 
 
 @pytest.mark.parametrize("name", ["mse", "logistic", "ordinal", "ranknet", "lambdarank", "listnet", "rankmse"])
@@ -41,10 +44,7 @@ def test_a_loss_that_minds_each_querys_level_is_the_worse_guide():
     summary = reviewed(FRAME, runs)
     best, worst = summary.fidelity
     assert (best.loss, best.is_worse, worst.loss, worst.is_worse, best.models) == ("ranknet", False, "mse", True, 30)
-    ndcg = [harness.evaluate(scores, FRAME["label"], FRAME["query"]).mean().iloc[0] for scores in models]
-    counted = FRAME.groupby("query")["label"].transform("max") > 0
-    fit = [np.corrcoef(scores[counted], FRAME["label"][counted])[0, 1] for scores in models]  # least squares, rescaled
-    agreement = np.mean([(ndcg[a] > ndcg[b]) == (fit[a] > fit[b]) for a, b in combinations(range(30), 2)])
+    agreement = agreement_of_squared_error(models)
     assert worst.agreement == pytest.approx(agreement) and worst.interval[0] < agreement < worst.interval[1]
     assert "`ranknet` is the best guide" in best_guide(summary) and "change no order" in best_guide(summary)
 
@@ -61,3 +61,40 @@ def test_a_trained_run_records_where_its_gradient_went():
     runs = [train(data, objective=name, ranker={"rounds": 10}) for name in ("lambdarank", "mse")]
     weighted, squares = (share_below(run.trace.gradient_by_rank, 10) for run in runs)
     assert 0 < weighted < squares < 1
+
+
+def noisy_models(count):
+    """Scores of all qualities, with a level for each query, which a float32 holds exactly."""
+    random = np.random.default_rng(1)
+    noise = np.linspace(0, 2, count)[:, None] * random.normal(size=(count, len(FRAME)))
+    levels = random.uniform(0, 2, (count, 1)) * random.normal(size=(count, 120)).repeat(20, axis=1)
+    return (FRAME["a"].to_numpy() + noise + levels).astype(np.float32).astype(float)
+
+
+def agreement_of_squared_error(models):
+    """The share of pairs of models that least squares, rescaled, orders as NDCG does."""
+    ndcg = [harness.evaluate(scores, FRAME["label"], FRAME["query"]).mean().iloc[0] for scores in models]
+    counted = FRAME.groupby("query")["label"].transform("max") > 0
+    fit = [np.corrcoef(scores[counted], FRAME["label"][counted])[0, 1] for scores in models]
+    return np.mean([(ndcg[a] > ndcg[b]) == (fit[a] > fit[b]) for a, b in combinations(range(len(models)), 2)])
+
+
+def test_a_loss_is_taken_on_the_raw_scores_behind_probabilities():
+    models = noisy_models(12)
+    runs = [
+        replace(as_trained(str(at), raw, config=SQUARED, meaning="probability"), scores=expit(raw))
+        for at, raw in enumerate(models)
+    ]
+    (found,) = reviewed(FRAME, runs).fidelity
+    assert (found.models, found.agreement) == pytest.approx((12, agreement_of_squared_error(models)))
+
+
+def test_each_checkpoint_is_a_model_whatever_the_order_of_its_runs_rows():
+    models, runs = noisy_models(12), []
+    for at in range(3):
+        rows = np.random.default_rng(at).permutation(len(FRAME))
+        final, *earlier = (scores[rows] for scores in models[at::3])
+        trace = dict(zip(("at_half", "at_best_metric", "at_best_loss"), earlier, strict=True), valid_rows=rows)
+        runs.append(replace(as_trained(str(at), final, trace=trace, config=SQUARED), rows=rows))
+    (found,) = reviewed(FRAME, runs).fidelity
+    assert (found.models, found.agreement) == pytest.approx((12, agreement_of_squared_error(models)))

@@ -17,7 +17,7 @@ from harness.review.summary import list_to_judge
 RANDOM = {"params": {"feature_fraction": 0.5}}
 
 
-def swept(cells, seconds=None, **record):
+def swept(cells, seconds=None, labels="label", **record):
     """The review of a sweep over `ranker`, `ties` and perhaps seeds, given each cell's hits."""
     queries = len(next(iter(cells.values())))
     runs, requests = [as_given("old", scoring(np.full(queries, 0.5)))], []
@@ -25,7 +25,7 @@ def swept(cells, seconds=None, **record):
         choices, time = {"ranker": ranker, "ties": ties}, (seconds or {}).get(ties, 10)
         runs.append(as_trained(ranker + ties, scoring(by_query), *seed, settings=choices, own_seconds=time, **record))
         requests.append(AskedCell(choices, runs[-1].record.id))
-    return reviewed(duels(queries), runs, at_one(), History(requests=requests))
+    return reviewed(duels(queries).rename(columns={"label": labels}), runs, at_one(), History(requests=requests))
 
 
 def test_each_value_is_held_against_the_best_in_whatever_order_they_were_typed():
@@ -126,3 +126,22 @@ def test_ablation_leaves_out_each_feature_or_set_and_is_held_against_all_feature
     assert [run.name for run in named.runs if run.kind == "trained"] == ["features=all", "features=noise"]
     with pytest.raises(harness.ConfigError, match=r"data\.without: no column matches 'd'"):
         harness.sweep(table(), settings={"data.without": "d"})
+
+
+def test_the_best_value_is_the_one_that_leads_on_average_even_if_the_winner_has_another():
+    counts = {("linear", "skip"): 100, ("linear", "soft"): 116, ("trees", "skip"): 130, ("trees", "soft"): 126}
+    random = np.random.default_rng(0)
+    summary = swept({cell: random.permutation(hits(count, 200 - count)) for cell, count in counts.items()})
+    assert summary.verdict.winner == "trees/ties=skip" and summary.interactions == ()
+    assert {each.axis: each.best for each in summary.recommendations} == {"ranker": "trees", "ties": "soft"}
+    assert summary.effects[1].difference == pytest.approx((100 - 116 + 130 - 126) / 400)
+
+
+@pytest.mark.parametrize(
+    ("labels", "expected"), [("label", ("worse", None)), ("llm_label", ("cannot_tell", "judgments"))]
+)
+def test_model_labels_alone_settle_no_setting(labels, expected):
+    summary = swept({("trees", "skip"): hits(90, 10), ("trees", "soft"): hits(20, 80)}, labels=labels)
+    (effect,), (advice,) = summary.effects, summary.recommendations
+    assert effect.difference == pytest.approx(-0.7) and effect.interval[1] < -0.5
+    assert (effect.outcome, effect.needs) == expected and getattr(advice, expected[0]) == ("soft",)
