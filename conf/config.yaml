@@ -21,10 +21,13 @@ fail_on: []
 
 data:
   path: null
+  layout: null
   encoding: utf-8
   judgments: null
   clicks: null
   model_labels: []
+  labels_by: null
+  model_authors: []
   columns:
     query: null
     doc: null
@@ -41,6 +44,12 @@ data:
     impressions: null
     randomised: null
     propensity: null
+    text: null
+    date: null
+    author: null
+    model_label: null
+    score: null
+    rank: null
   incumbent: null
   baselines: []
   sparse_models: null

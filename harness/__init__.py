@@ -90,13 +90,15 @@ def load(path: str | PathLike[str] | pd.DataFrame | None = None, **keys: Any) ->
 
     import pandas as pd
 
-    from harness.config import DataConfig, parse
     from harness.study import loader
+    from harness.training.keys import configure, with_layout
 
     frame = path if isinstance(path, pd.DataFrame) else None
-    keys["path"] = None if frame is not None else path
-    named = {key: os.fspath(value) if isinstance(value, os.PathLike) else value for key, value in keys.items()}
-    return loader.load(parse(DataConfig, named, "data."), frame)
+    keys |= {} if path is None else {"path": None if frame is not None else path}
+    named = {
+        f"data.{key}": os.fspath(value) if isinstance(value, os.PathLike) else value for key, value in keys.items()
+    }
+    return loader.load(configure(with_layout(named)).data, frame)
 
 
 def objective(name: str | type[Loss], *, seed: int = 0, **keys: Any) -> Objective:

@@ -15,6 +15,7 @@
 
 Common keys (`--cfg job` lists all):
   data.path       a file, glob or folder: LETOR, CSV, TSV, Parquet or JSON Lines; judgments or a click log
+  data.layout     a file of data.* keys, as `check out=layout.yaml` writes it
   data.incumbent  production: the column or LETOR feature number with its score, or its model's file
   data.model_labels  a file or a column of labels from an LLM; `evaluate` and `report` take it too
   name            names reports/<name>/; the same name resumes or widens a sweep

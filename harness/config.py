@@ -81,6 +81,18 @@ class Columns:
     impressions: str | None = None
     randomised: str | None = None
     propensity: str | None = None
+    text: str | None = None
+    date: str | None = None
+    author: str | None = None
+    model_label: Names | None = None
+    score: str | None = None
+    rank: str | None = None
+
+    @property
+    def stated(self) -> dict[str, tuple[str, ...]]:
+        """The columns of each role that has a key. With `none`, it has no column."""
+        given = {role: (names,) if isinstance(names, str) else names for role, names in vars(self).items() if names}
+        return {role: () if names == ("none",) else names for role, names in given.items()}
 
 
 @dataclass(frozen=True, config=STRICT)
@@ -98,10 +110,13 @@ class Simulator:
 @dataclass(frozen=True, config=STRICT)
 class DataConfig:
     path: str | None = None
+    layout: str | None = None  # it is replaced by its keys as soon as the settings are made
     encoding: Annotated[str, AfterValidator(_encoding)] = "utf-8"
     judgments: str | None = None
     clicks: str | None = None
     model_labels: Annotated[Names, BeforeValidator(lambda value: value or ())] = ()
+    labels_by: Literal["people", "model"] | None = None
+    model_authors: Names = ()
     columns: Columns = field(default_factory=Columns)
     incumbent: str | None = None
     baselines: Names = ()
@@ -125,6 +140,11 @@ class DataConfig:
     def incumbent_column(self) -> str | None:
         """`data.incumbent` without the sign that says whether lower (`-`) or higher (`+`) is better."""
         return self.incumbent[1:] if self.incumbent and self.incumbent[0] in "+-" else self.incumbent
+
+    def for_another_file(self) -> "DataConfig":
+        """What was said of who made the data's labels says nothing of labels that come later."""
+        columns = replace(self.columns, author=None, model_label=None)
+        return replace(self, labels_by=None, model_authors=(), columns=columns)
 
     def feature_rules(self, ablated: bool = True) -> tuple[str, ...]:
         """`data.features` and `data.without` as names and globs, with each named set spelled out."""
@@ -283,6 +303,17 @@ def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     for key, value in values.items():
         flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {prefix + key: value}
     return flat
+
+
+def stated_keys(settings: Any, prefix: str) -> dict[str, Any]:
+    """The keys that are not at their defaults."""
+    keys, usual = dict[str, Any](), type(settings)()
+    for name, value in vars(settings).items():
+        if is_dataclass(value):
+            keys |= stated_keys(value, f"{prefix}{name}.")
+        elif value != getattr(usual, name):
+            keys[prefix + name] = value
+    return keys
 
 
 NAMED_BY_USER = ("ranker.monotone.", "data.grades.", "data.feature_sets.")  # what follows is one name, dots and all

@@ -40,6 +40,7 @@ from harness.review.names import name_runs, swept_axes
 from harness.serving.prediction import as_table, with_ranks, write_scores
 from harness.study.api import open_review
 from harness.study.inputs import check_output
+from harness.study.loader import write_layout
 from harness.study.publication import Publisher
 from harness.study.runs import Batch, Invocation, import_runs, name_files, prepare, run_batch
 from harness.study.study import Study
@@ -77,9 +78,12 @@ def sweep(arguments: Sequence[str]) -> int:
 def check(arguments: Sequence[str]) -> int:
     if asks_hydra(arguments):
         return sweep(arguments)
-    display = terminal.Checking()
+    display, arguments = terminal.Checking(), list(arguments)
+    out = _take(arguments, "out")
 
     def on_batch(batch: Batch) -> list[float]:
+        if out:
+            write_layout(batch.configs[0].data, Path(out).expanduser(), terminal.err.print)
         config, (data, grid) = batch.configs[0], prepare(HERE, batch, display)
         split, used = split_queries(data, config.split), {name for cell in grid.cells for name in cell.features}
         leaks = [f"{leak.message} {leak.cure}" for leak in find_split_leaks(data, split)]
@@ -100,7 +104,7 @@ def check(arguments: Sequence[str]) -> int:
 def evaluate(arguments: Sequence[str], helper: Helper | None = None) -> int:
     (judgments, *given), overrides = _positional(arguments, "evaluate QRELS RUN...", 2, more=True)
     allow_only(overrides, ("name", MODEL_LABELS, SELF_MATCHES, *READING, *REVIEWING), "evaluate")
-    config, display = compose_config(overrides), terminal.Display()
+    config, display = compose_config(overrides, (*READING, MODEL_LABELS, SELF_MATCHES)), terminal.Display()
     config = replace(config, data=replace(config.data, path=judgments))
     runs = name_files([file for each in given for file in run_files(each)])
     invocation = _invocation(config.name, ["evaluate", *arguments])
@@ -119,7 +123,8 @@ def report(arguments: Sequence[str], helper: Helper | None = None) -> int:
     )
     with HERE.owning(StudyFolder.open(HERE, name).name), display.bar:
         folder = StudyFolder.open(HERE, name)
-        record, stored, config = folder.record, folder.config, amend(folder.record.config, overrides)
+        record, stored = folder.record, folder.config
+        config = amend(plain(replace(stored, data=stored.data.for_another_file())), overrides)
         check_settings(config)
         study = Study.on_disk(folder)
         if judgments == "null":
@@ -139,7 +144,7 @@ def report(arguments: Sequence[str], helper: Helper | None = None) -> int:
 
 def predict(arguments: Sequence[str]) -> int:
     (name, file), overrides = _positional(arguments, "predict NAME FILE [run=RUN] [fold=K] [out=FILE]", 2)
-    allow_only(overrides, ("run", "fold", "out", "data.columns", "data.encoding"), "predict")
+    allow_only(overrides, ("run", "fold", "out", "data.columns", "data.encoding", "data.layout"), "predict")
     folder, run, fold = StudyFolder.open(HERE, name), _take(overrides, "run"), _take(overrides, "fold")
     out, number = _output(folder, overrides, file), None if fold is None else _whole_number(fold, "fold")
     _emit(Study.on_disk(folder).predict(file, amend(folder.record.config, overrides).data, run, number), out, name)

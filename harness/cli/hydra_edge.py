@@ -25,17 +25,17 @@ from hydra.experimental.callback import Callback
 from omegaconf import DictConfig, OmegaConf, read_write
 from omegaconf.errors import OmegaConfBaseException
 
-from harness.config import NAMED_BY_USER, Config, amended, flatten, parse
+from harness.config import NAMED_BY_USER, Config, amended, flatten, parse, stated_keys
 from harness.credentials import escaped, hide, public, public_argument
 from harness.errors import ConfigError, HarnessError, suggest
 from harness.files import CONF, write_text
 from harness.study.runs import Batch, Invocation, Observer, run_batch
 from harness.training.executors import Inline, choose_executor
-from harness.training.keys import MAPPINGS, objective_config
+from harness.training.keys import MAPPINGS, READING, objective_config, with_layout
 
 # Values that are text as typed. Hydra would read 2024_01 as a number, and refuse `(`, `=` or non-ASCII.
 _TEXT_KEY = re.compile(
-    r"\+{0,2}(name|baseline|eval\.metric|tracking\.\w+|data\.(path|judgments|clicks|model_labels|incumbent|columns\.\w+)|hydra\.launcher\.address)"
+    r"\+{0,2}(name|baseline|eval\.metric|tracking\.\w+|data\.(path|layout|judgments|clicks|model_labels|incumbent|columns\.\w+)|hydra\.launcher\.address)"
 )
 # Values whose items are the names of columns, such as Vespa's `closeness(field,embedding)`.
 _NAMES_KEY = re.compile(
@@ -110,25 +110,34 @@ def _with_keys_as_named(values: Any) -> Any:
     return {_as_named(key) if isinstance(key, str) else key: _with_keys_as_named(own) for key, own in values.items()}
 
 
-def to_config(composed: DictConfig) -> Config:
+def to_config(composed: DictConfig, overrides: Sequence[str], kept: Sequence[str] = ("data",)) -> Config:
+    """A key in `data.layout` gives way to one that was typed, or that another file moved from its default."""
     keys = [str(key) for key in composed if key != "hydra"]
     values: Any = OmegaConf.to_container(OmegaConf.masked_copy(composed, keys), resolve=True, throw_on_missing=True)
-    return parse(Config, _with_keys_as_named(values) | {"objective": objective_config(values["objective"])})
+    config = parse(Config, values := _with_keys_as_named(values) | {"objective": objective_config(values["objective"])})
+    if not config.data.layout:
+        return config
+    own = {*stated_keys(config.data, "data."), *(override.partition("=")[0].lstrip("+") for override in overrides)}
+    layout = with_layout({"data.layout": config.data.layout}, kept)
+    return parse(
+        Config, amended(values, {key: value for key, value in layout.items() if key not in own} | {"data.layout": None})
+    )
 
 
-def compose_config(overrides: Sequence[str]) -> Config:
+def compose_config(overrides: Sequence[str], kept: Sequence[str] = ("data",)) -> Config:
     with plain_errors(), initialize_config_dir(str(CONF), version_base="1.3"):
-        return to_config(compose("config", [as_typed(override) for override in overrides]))
+        return to_config(compose("config", [as_typed(override) for override in overrides]), overrides, kept)
 
 
 def amend(values: dict[str, Any], overrides: Sequence[str]) -> Config:
     """Stored settings with some keys changed."""
+    keys = {}
     with plain_errors():
         for override in OverridesParser.create().parse_overrides([as_typed(override) for override in overrides]):
             if override.is_sweep_override():
                 raise ConfigError(f"{override.input_line}: this command takes one value. Write a list as [a,b].")
-            values = amended(values, {_as_named(override.key_or_group): override.value()})
-    return parse(Config, values)
+            keys[_as_named(override.key_or_group)] = override.value()
+    return parse(Config, amended(values, with_layout(keys, READING)))
 
 
 @contextmanager
@@ -171,7 +180,9 @@ class HydraTask:
         label = " ".join(override for override in HydraConfig.get().overrides.task if not override.startswith("name="))
         _check_direction(HydraConfig.get().sweeper)
         with chdir(HydraConfig.get().runtime.cwd):  # `hydra.job.chdir` must move neither the data nor the study
-            batch = Batch([to_config(composed)], [_as_named(label)], Inline(), is_whole=False)
+            batch = Batch(
+                [to_config(composed, HydraConfig.get().overrides.task)], [_as_named(label)], Inline(), is_whole=False
+            )
             return run_batch(self.invocation, batch, Observer())[0]
 
     def __getstate__(self) -> dict[str, Any]:
@@ -189,7 +200,7 @@ class HydraTask:
         common = set.intersection(*map(set, overrides))
         labels = [_as_named(" ".join(each for each in job if each not in common)) for job in overrides]
         _check_direction(sweeper)
-        configs, is_whole = list(map(to_config, composed)), sweeper.get("max_batch_size", 0) is None
+        configs, is_whole = list(map(to_config, composed, overrides)), sweeper.get("max_batch_size", 0) is None
         return self.on_batch(Batch(configs, labels, choose_executor(executor, settings), is_whole=is_whole))
 
 

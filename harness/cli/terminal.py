@@ -87,8 +87,8 @@ def show_review(summary: Summary) -> None:
         if summary.view == "plain" and (left_out := summary.query_counts.left_out):
             out.print(f"{count(left_out, 'query')} left out, with nothing known to be relevant.", style="dim")
     out.print(summary.decision.text, style="bold")
-    if evidence := wording.evidence(summary):
-        out.print(evidence)
+    for line in filter(None, (wording.evidence(summary), wording.basis(summary))):
+        out.print(line)
     for each in summary.recommendations:
         out.print(f"  {each.axis}={each.value or 'any'}. {wording.alternatives(summary, each)}")
     if leaderboard.advice_departs_from_the_winner(summary):

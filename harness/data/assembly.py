@@ -9,7 +9,7 @@ from harness.arrays import Array, run_offsets, spread, totals
 from harness.config import DataConfig
 from harness.data.baselines import column_baselines
 from harness.data.dataset import INCUMBENT, LOGGED_ORDER, Baseline, Dataset, Truth
-from harness.data.evidence import Clicks, Evidence, HumanGrades, no_judgments
+from harness.data.evidence import CLICKS, JUDGMENTS, Clicks, Evidence, HumanGrades, no_judgments
 from harness.data.grades import collapse, decide_scale, no_match
 from harness.data.hashing import combine, hash_rows, hash_text, pair_keys
 from harness.data.judges import join_model_labels, judge_files, read_model_labels, source_ids
@@ -63,7 +63,8 @@ def assemble(sheet: Sheet, judged: Sheet | None, log: Sheet | None, config: Data
     sheet.features = features[:0]  # the input's copy may be as large as the memory
     candidates = with_units(_at(rows, order), order, features, has_ids, notes)
     baselines = {name: replace(each, given=each.given[order]) for name, each in baselines.items()}
-    schema, shown = replace(sheet.schema, notes=tuple(notes)), _at(sheet.shown, sources[order])
+    schema = replace(sheet.schema, notes=tuple(notes), evidence_in=evidence_in(judged or sheet, log or sheet))
+    shown = _at(sheet.shown, sources[order])
     truth = None if sheet.truth is None else Truth(sheet.truth[sources[order]])
     data = Dataset(candidates, features, evidence.take(order), schema, shown, baselines, truth)
     data = noting_clicks(data, (log or sheet).clicks)
@@ -89,6 +90,11 @@ def human_grades(
     if "junk" in rows:
         table["junk"] = rows["junk"].eq(True)
     return HumanGrades(table, scale, only_positives, outside.assign(label=outside["label"] - scale.worst))
+
+
+def evidence_in(judged: Sheet, log: Sheet) -> dict[str, tuple[str, ...]]:
+    columns = {JUDGMENTS.noun: judged.columns.get(JUDGMENTS.noun), CLICKS.noun: log.columns.get(CLICKS.noun)}
+    return {noun: names for noun, names in columns.items() if names}
 
 
 def joined_clicks(log: Sheet, rows: pd.DataFrame) -> Clicks | None:

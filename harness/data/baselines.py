@@ -14,6 +14,7 @@ from harness.data.sheets import Sheet
 from harness.errors import ConfigError, DataError, count
 from harness.io.column_names import find, require
 from harness.io.paths import is_model_file
+from harness.io.questions import Answer, ask, with_values
 from harness.io.text import where
 
 _RANK_NAME = re.compile(
@@ -49,11 +50,17 @@ def column_baselines(
         elif not scores.count():
             raise DataError(f"Column {name!r} of data.baselines has no score at all. Fill it in, or leave it out.")
         if given[0] not in "+-" and looks_like_ranks(scores, rows["query"], evidence.teaching.labels, column):
-            key = "Set data.incumbent=" if name == INCUMBENT else "In data.baselines write "
-            other = f"data.incumbent=+{column}" if name == INCUMBENT else f"+{column}"
-            raise DataError(
-                f"Column {column!r} looks like a rank, where lower is better. {key}-{column}, "
-                f"or {other} if higher is better."
+            lower, higher = (
+                (sign + column)
+                if name == INCUMBENT
+                else [sign + each if each == given else each for each in config.baselines]
+                for sign in "-+"
+            )
+            key = "data.incumbent" if name == INCUMBENT else "data.baselines"
+            ask(
+                f"Column {with_values(scores.rename(column))} looks like a rank.",
+                Answer(key, lower, "lower is better"),
+                Answer(key, higher, "higher is better"),
             )
         baselines[name] = Baseline(column, np.asarray(-scores if given[0] == "-" else scores))
     return baselines

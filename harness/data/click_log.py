@@ -10,13 +10,13 @@ from harness.config import DataConfig
 from harness.data.evidence import Clicks
 from harness.data.hashing import combine, hash_text
 from harness.errors import ConfigError, DataError
-from harness.io.cells import as_numbers, as_text
-from harness.io.layout import LOG_SPELLINGS, Layout
+from harness.io.cells import as_numbers, as_text, without_yes_and_no
+from harness.io.column_names import LOG_SPELLINGS
+from harness.io.layout import Layout
 from harness.io.reader import Batch
 from harness.io.text import where
 
 MAX_POSITION = 10_000
-_YES_OR_NO = {"yes": "1", "y": "1", "t": "1", "no": "0", "n": "0", "f": "0"}
 _CELL = ["pair", "position", "randomised"]
 
 
@@ -47,7 +47,7 @@ def count_clicks(batches: Iterable[Batch], layout: Layout) -> tuple[Batch, Click
 
 
 def check_no_log_keys(config: DataConfig) -> None:
-    for role in (role for role in LOG_SPELLINGS if getattr(config.columns, role)):
+    for role in (role for role in LOG_SPELLINGS if config.columns.stated.get(role)):
         raise ConfigError(
             f"data.columns.{role} describes a click log, and no table here has both a click and a position column. "
             "Check data.columns.click and data.columns.position."
@@ -72,10 +72,7 @@ def _impressions(batch: Batch, layout: Layout) -> pd.DataFrame:
     def numbers(role: str, usual: float) -> pd.Series:
         if not (name := layout.one(role)):
             return pd.Series(usual, frame.index)
-        cells = frame[name]
-        if cells.dtype == "str" and cells.head(100).str.contains("[A-Za-z]").any():
-            cells = cells.str.strip().str.lower().replace(_YES_OR_NO)
-        return as_numbers(cells, origin, f"column {name!r}")
+        return as_numbers(without_yes_and_no(frame[name]), origin, f"column {name!r}")
 
     def refuse(bad: pd.Series, problem: str) -> None:
         if bad.any():

@@ -35,6 +35,8 @@ class Schema:
     left_out: dict[str, str] = field(default_factory=dict)  # numeric columns, and what their names say that they are
     leaks: tuple[FeatureLeak, ...] = ()
     cautions: tuple[str, ...] = ()  # notes that belong on the first screen
+    has_doc_ids: bool = True  # else a row's place in its query stands for one, and holds only for this very input
+    evidence_in: dict[str, tuple[str, ...]] = field(default_factory=dict)  # the columns, by the noun for each kind
 
     def distrusted(self, trusted: Collection[str]) -> dict[str, FeatureLeak]:
         """The features that know the label, but for those that the user vouches for."""

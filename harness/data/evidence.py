@@ -21,6 +21,7 @@ class Kind:
 
     name: str
     noun: str
+    basis: str  # what a verdict rests on
     known: str = "judged"  # of a result that has a label
     covered: str = "judged"  # of that share of a run's top
     unknown: str = "Unjudged documents"  # a heading for the others
@@ -34,11 +35,12 @@ class Kind:
     is_opinion: bool = False  # it settles nothing until people have checked a sample of it
 
 
-JUDGMENTS = Kind("judgments", "judgments")
-MARKS = Kind("marks", "marks")
+JUDGMENTS = Kind("judgments", "judgments", "people's grades{columns}, from {scale}")
+MARKS = Kind("marks", "judgments", "people's marks{columns}, up to {scale.best:g}, with all else as irrelevant")
 CLICKS = Kind(
     "clicks",
     "clicks",
+    "users' clicks{columns}, corrected for position",
     known="shown",
     covered="in the log",
     unknown="Results that were never shown",
@@ -51,6 +53,7 @@ CLICKS = Kind(
 MODEL_LABELS = Kind(
     "model_labels",
     "model labels",
+    "the labels of the model judge {judges}, as grades from {scale}",
     known="model-labelled",
     covered="labelled",
     gap="The judge has not labelled {share}, so those labels are estimated.",

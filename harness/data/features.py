@@ -10,9 +10,9 @@ from harness.arrays import Array
 from harness.config import DataConfig
 from harness.data.dataset import Schema
 from harness.errors import ConfigError, suggest
-from harness.io.cells import as_name, as_numbers, try_numbers
-from harness.io.column_names import find, require
-from harness.io.layout import LOG_SPELLINGS, Layout, kind_of, other_kind
+from harness.io.cells import as_name, as_numbers, kind_of, try_numbers
+from harness.io.column_names import LOG_SPELLINGS, find, other_kind, require
+from harness.io.layout import Layout
 from harness.io.reader import Batch
 from harness.io.spool import blocks_of, spooled
 

@@ -12,6 +12,7 @@ from harness.data.evidence import HumanGrades, Scale
 from harness.data.hashing import pair_keys
 from harness.errors import DataError, count, some
 from harness.io.cells import as_name, as_numbers
+from harness.io.questions import Answer, ask, is_open
 from harness.io.text import where
 
 _MIN_LABELS = 20  # fewer labels can lack a grade by chance, so they are taken as they are
@@ -72,11 +73,14 @@ def merge_judgments(votes: pd.DataFrame, keys: pd.Series, config: DataConfig, no
     if rule is None:
         clash = votes[votes["key"] == votes["key"][disputed].iloc[0]]
         doc = f", document {clash['doc'].iloc[0]!r}" if "doc" in clash else ""
-        raise DataError(
-            f"{where(clash)}: query {clash['query'].iloc[0]!r}{doc} has the grades "
-            f"{', '.join(f'{grade:g}' for grade in clash['label'][:4])}. "
-            "Set data.duplicates to mean, median, max, min, majority or latest."
-        )
+        rules = {"mean": "their mean", "majority": "the commonest", "latest": "the last one"}
+        if not is_open("data.columns.label"):
+            ask(
+                f"{where(clash)}: query {clash['query'].iloc[0]!r}{doc} has the grades "
+                f"{', '.join(f'{grade:g}' for grade in clash['label'][:4])}. The median, max or min may count too.",
+                *(Answer("data.duplicates", name, f"{which} is to count") for name, which in rules.items()),
+            )
+        rule = "mean"
     tally = votes.groupby(["key", "label"]).size()
     notes.append(f"{count(grouped.ngroups, 'pair')} judged more than once, merged by {rule}. {_agreement(tally)}")
     if rule == "majority":  # a draw goes to the lowest of the leading grades
@@ -131,33 +135,34 @@ def decide_scale(
 
 
 def _worst_grade(labels: Array, has_unjudged: bool, form: Form, config: DataConfig, source: object) -> float:
-    levels = np.unique(labels)
-    is_rating = len(levels) <= _LONGEST_RATING_SCALE or 1 <= levels[0] <= levels[-1] <= _LONGEST_RATING_SCALE
-    if len(labels) >= _MIN_LABELS and len(levels) > 2 and levels[-1] in _CODES and levels[-2] <= 5 and is_rating:
-        raise DataError(
-            f"{source} has grades up to {levels[-2]:g}, and then {levels[-1]:g}. If that means unjudged, set "
-            f"data.grades='{{{levels[-1]:g}:null}}'. If it is a grade, set data.scale=[{levels[0]:g},{levels[-1]:g}]."
+    levels = np.unique(labels).tolist()
+    low, top = levels[0], levels[-1]
+    is_rating = len(levels) <= _LONGEST_RATING_SCALE or 1 <= low <= top <= _LONGEST_RATING_SCALE
+    if len(labels) >= _MIN_LABELS and len(levels) > 2 and top in _CODES and levels[-2] <= 5 and is_rating:
+        _ask(
+            f"{source} has grades up to {levels[-2]:g}, and then {top:g}.",
+            Answer("data.grades", {f"{top:g}": None}, "that means unjudged"),
+            Answer("data.scale", [low, top], "it is a grade"),
         )
-    if len(labels) < _MIN_LABELS or config.only_positives or not is_rating:
+    if len(labels) < _MIN_LABELS or config.only_positives or not is_rating or len(levels) == 1:
         return 0.0
-    if levels[0] == 0:
+    if low == 0:
         if not has_unjudged and len(levels) > 2 and levels[1] == 1 and np.mean(labels == 0) < _RARE_ZEROS / 5:
-            raise DataError(
-                f"{source} has grades from 1 to {levels[-1]:g}, and {count(np.sum(labels == 0), 'label')} of 0. "
-                f"If 1 is the worst grade, mend the zeros. If 0 is, set data.scale=[0,{levels[-1]:g}]."
+            _ask(
+                f"{source} has grades from 1 to {top:g}, and {count(np.sum(labels == 0), 'label')} of 0.",
+                Answer("data.scale", [0, top], "0 is the worst grade; if 1 is, mend the zeros"),
             )
-        return 0.0
-    if len(levels) == 1:  # a plain mark
         return 0.0
     if form == "qrels" and len(levels) <= 3 and has_unjudged:  # many collections publish only their relevant grades
         return 0.0
-    if levels[0] == 1 and not has_unjudged:  # no list of candidates is relevant throughout
-        return 1.0
-    otherwise = "data.only_positives=true" if has_unjudged else f"data.scale=[0,{levels[-1]:g}]"
-    raise DataError(
-        f"{source} has labels from {levels[0]:g} to {levels[-1]:g} and no 0. If {levels[0]:g} means irrelevant, set "
-        f"data.scale=[{levels[0]:g},{levels[-1]:g}]. If every one of them means relevant, set {otherwise}."
-    )
+    if low != 1 or has_unjudged:  # else it is a scale from 1, as no list of candidates is relevant throughout
+        key, value = ("data.only_positives", True) if has_unjudged else ("data.scale", [0, top])
+        _ask(
+            f"{source} has labels from {low:g} to {top:g} and no 0.",
+            Answer("data.scale", [low, top], f"{low:g} means irrelevant"),
+            Answer(key, value, "every one of them means relevant"),
+        )
+    return float(low)
 
 
 def _only_positives(grades: Array, config: DataConfig, source: object) -> bool:
@@ -166,10 +171,10 @@ def _only_positives(grades: Array, config: DataConfig, source: object) -> bool:
     zeros = int(np.sum(grades == 0))
     in_doubt = zeros < _RARE_ZEROS * len(grades) and (zeros or len(np.unique(grades)) > _LONGEST_RATING_SCALE)
     if in_doubt and len(grades) >= _MIN_LABELS:
-        raise DataError(
-            f"In {source}, {zeros:,} of {count(len(grades), 'label')} say irrelevant, and other rows have no label. "
-            "If only relevant documents were marked, set data.only_positives=true. If the labelled rows were "
-            "judged and the others never looked at, set data.only_positives=false."
+        _ask(
+            f"In {source}, {zeros:,} of {count(len(grades), 'label')} say irrelevant, and other rows have no label.",
+            Answer("data.only_positives", True, "only relevant documents were marked"),
+            Answer("data.only_positives", False, "the labelled rows were judged, and the others never looked at"),
         )
     return zeros == 0
 
@@ -179,10 +184,17 @@ def _check_minus_one(labels: pd.Series, rows: pd.DataFrame, config: DataConfig) 
     if config.negative != "auto" or config.scale or labels.count() < _MIN_LABELS or not (labels == -1).any():
         return
     if labels.max() <= 2 or labels.min() < -1 or labels.isna().any():
-        raise DataError(
-            f"{where(rows[labels == -1].head(1))}: the label -1 could be a grade or could mean unjudged. If it is a "
-            f"grade, set data.scale=[{labels.min():g},{labels.max():g}]. If not, set data.negative=unjudged."
+        _ask(
+            f"{where(rows[labels == -1].head(1))}: the label -1 could be a grade or could mean unjudged.",
+            Answer("data.scale", [float(labels.min()), float(labels.max())], "it is a grade"),
+            Answer("data.negative", "unjudged", "it means unjudged"),
         )
+
+
+def _ask(text: str, *answers: Answer) -> None:
+    """About the scale, which is idle while the label's column is open, or another question about its scale."""
+    if not (is_open("data.columns.label") or is_open("data.scale")):
+        ask(text, *answers)
 
 
 def onto_scale(votes: pd.DataFrame, grades: HumanGrades, config: DataConfig) -> pd.Series:

@@ -11,12 +11,12 @@ from harness.data import simulator
 from harness.data.assembly import assemble
 from harness.data.click_log import check_no_log_keys
 from harness.data.dataset import INCUMBENT, Dataset, Origin
-from harness.data.sheets import Sheet, read_candidates, read_judgments
+from harness.data.sheets import Sheet, name_of, read_candidates, read_judgments
 from harness.errors import ConfigError, some
 from harness.io.column_names import require
-from harness.io.layout import Purpose
 from harness.io.letor import sizes_file
 from harness.io.paths import SIDE_FILES, beside_the_data, locate
+from harness.io.purposes import Purpose
 from harness.io.text import decoding, ignore_progress, plain_name
 
 OnProgress = Callable[[float], None]
@@ -32,13 +32,13 @@ def read_dataset(
     judged = read_judgments(config.judgments, Purpose.judgments(config), notes) if config.judgments else None
     log = judged if judged and judged.clicks else None
     if config.clicks:
-        earlier, log = log, read_judgments(config.clicks, Purpose.judgments(config), [])
+        earlier, log = log, read_judgments(config.clicks, Purpose.log(config), [])
         if earlier or not log.clicks:
             raise ConfigError("data.clicks must name the one click log: a table with a click and a position column.")
     judged = judged.merged(config, notes) if judged and "label" in judged.rows else None
     purpose = Purpose.candidates(config, has_judgments=bool(judged), has_log=bool(log))
     if frame is not None:
-        sheet = read_candidates(frame, purpose, notes)
+        sheet = read_candidates(frame, purpose, notes).as_declared(name_of(frame), config)
     elif config.path is not None:
         with decoding(config.encoding):
             sheet = _read_files(config.path, purpose, notes, on_progress)

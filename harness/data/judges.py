@@ -1,25 +1,36 @@
 """Reading labels from an LLM or another model. They are kept apart from people's, each judge's on its own scale."""
 
 import re
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+from fnmatch import fnmatch
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from harness.config import DataConfig
 from harness.data.evidence import Judges
-from harness.data.grades import label_numbers, no_match
+from harness.data.grades import no_match
 from harness.data.hashing import pair_keys
 from harness.errors import ConfigError, DataError, count, some, suggest
-from harness.io.cells import as_text, try_numbers
-from harness.io.column_names import describes_a_model, find, may_name_the_judge, names_a_model
-from harness.io.layout import JUDGES, read_pairs
+from harness.io.cells import as_name, as_text, try_numbers
+from harness.io.column_names import explains_the_label, find
+from harness.io.layout import Layout, read_pairs
 from harness.io.paths import is_found, list_files
+from harness.io.purposes import Purpose
+from harness.io.questions import Answer, ask, with_values
+from harness.io.reader import Batch
 from harness.io.text import decoding, format_of
 from harness.io.trec import read_qrels
 
 MAX_JUDGES = 20
+NO_GRADE = np.inf  # stands for a reply that is none, until those have been counted
+# The grade alone, perhaps after a caption such as "Score:", and with any punctuation around it.
+_REPLY = r"^\W*?(?:[^\W\d][\w ]{0,30}\W*?[:=]\W*?)?(-?\d+(?:\.\d+)?|[^\W\d]+(?: [^\W\d]+){0,2})(?:\s*/\s*\d+)?\W*$"
+_STATUS = re.compile(r"(?i)status|error|success|fail")
+_MOST_REPLIES, _MAX_STATES, _CHANCE = 0.5, 6, 1e-4
 _ENDINGS = re.compile(r"(\.(gz|csv|tsv|txt|qrels|parquet|jsonl))+$", re.IGNORECASE)
 
 
@@ -27,11 +38,49 @@ def judge_of_file(file: str | Path) -> str:
     return _ENDINGS.sub("", Path(file).name)
 
 
-def as_model_labels(cells: pd.Series, rows: pd.DataFrame, config: DataConfig) -> pd.Series:
-    """A model judge's labels or scores. Their scale is its own, so only grades that are words are mapped."""
-    return label_numbers(
-        cells, rows, {"no": 0, "yes": 1} | (config.grades or {}) if try_numbers(cells)[1].any() else None
-    )
+def as_model_labels(table: pd.DataFrame, column: str, config: DataConfig) -> pd.Series:
+    """A judge's labels or scores, on its own scale. A reply that is no grade, or a failed call, is `NO_GRADE`."""
+    cells = table[column]
+    labels, is_words = try_numbers(cells)
+    if is_words.any():
+        named = {"no": 0, "yes": 1} | {str(name).casefold(): grade for name, grade in (config.grades or {}).items()}
+        replies = as_name(cells).str.casefold().str.extract(_REPLY, expand=False)
+        labels = labels.fillna(replies.map(named).astype(float)).fillna(try_numbers(replies)[0])
+        if labels[is_words].isna().sum() > _MOST_REPLIES * as_text(cells).count():
+            raise DataError(
+                f"Most of the model labels in column {with_values(cells[labels.isna()])} are no grades. Map named "
+                "grades to numbers, as in data.grades='{bad:0,good:1}'."
+            )
+    failed = (is_words & labels.isna()) | np.isinf(labels) | _failure_code(labels, config)
+    return labels.mask(failed | _failed_by_status(labels.mask(failed), table.drop(columns=column)), NO_GRADE)
+
+
+def _failure_code(labels: pd.Series, config: DataConfig) -> pd.Series:
+    """The one value below 0, on a scale that otherwise starts there."""
+    below = labels < 0
+    if labels[below].nunique() != 1 or labels[~below].nunique() < 2 or config.negative == "junk":
+        return below & False
+    if config.negative == "auto" and set(labels.dropna()) == {-1, 0, 1}:
+        ask(
+            f"The model labels in column {with_values(labels)} could run from -1, or -1 could be a failed call.",
+            Answer("data.negative", "unjudged", "-1 is a failed call"),
+            Answer("data.negative", "junk", "it is the worst grade"),
+        )
+    return below
+
+
+def _failed_by_status(labels: pd.Series, others: pd.DataFrame) -> pd.Series:
+    """A status column marks them: in its rarer states the label has just one value, which it has elsewhere too."""
+    failed, given = pd.Series(False, labels.index), labels.dropna()
+    for name, cells in others.loc[given.index].items():
+        states = as_text(cells).fillna("")
+        states = states if states.nunique() <= _MAX_STATES else states.where(states == "", "filled")
+        usual = states == states.mode().iloc[0] if len(states) else states
+        if len(odd := given[~usual]) and odd.nunique() == 1 and given[usual].nunique() > 1:
+            by_chance = (given[usual] == odd.iloc[0]).mean()
+            if by_chance > 0 and (by_chance ** len(odd) < _CHANCE or _STATUS.search(str(name))):
+                failed |= (~usual).reindex(labels.index, fill_value=False)
+    return failed
 
 
 def by_author(labels: pd.Series, authors: pd.Series | str, source: object) -> dict[str, pd.Series]:
@@ -42,20 +91,23 @@ def by_author(labels: pd.Series, authors: pd.Series | str, source: object) -> di
     return {name: labels.where(authors == name) for name in names}
 
 
-def model_authors(
-    frame: pd.DataFrame, taken: Collection[str], is_model: Callable[[str], bool] = names_a_model
-) -> pd.Series:
-    """The model that gave each row's label, where a column says so, as `annotator` or `llm_reasoning` may."""
-    authors = pd.Series(None, frame.index, dtype="str")
-    for column in (name for name in frame if name not in taken and not pd.api.types.is_numeric_dtype(frame[name])):
-        if describes_a_model(column) or may_name_the_judge(column):
-            cells = as_text(frame[column])
-            values = cells.dropna().unique()
-            if describes_a_model(column):
-                authors = authors.fillna(cells.mask(cells.notna() & (len(values) > MAX_JUDGES), column))
-            elif column.casefold() != "model" or len(values) <= MAX_JUDGES:  # a product has a model too
-                authors = cells.where(cells.isin(list(filter(is_model, values)))).fillna(authors)
-    return authors
+def model_authors(batch: Batch, layout: Layout, config: DataConfig) -> pd.Series:
+    """The model that gave each row's label, going by the user's keys. It is missing where a person did."""
+    column, source = layout.one("author"), judge_of_file(batch.origin["file"].iloc[0])
+    authors = as_text(batch.frame[column]) if column else pd.Series(None, batch.frame.index, "str")
+    if config.model_authors:
+        models = [
+            name for name in authors.dropna().unique() if any(fnmatch(name, each) for each in config.model_authors)
+        ]
+        if not models:
+            found = f"column {with_values(authors)}" if column else "the data, which needs data.columns.author"
+            raise ConfigError(f"data.model_authors matches no author in {found}.")
+        authors = authors.where(authors.isin(models))
+    elif config.labels_by != "model":
+        return authors.mask(authors.notna())
+    if column and (explains_the_label(column) or authors.nunique() > MAX_JUDGES):
+        authors = authors.mask(authors.notna(), source)
+    return authors if config.model_authors else authors.fillna(source)
 
 
 def no_model_labels() -> pd.DataFrame:
@@ -73,14 +125,20 @@ def long_form(rows: pd.DataFrame, by_judge: pd.DataFrame) -> pd.DataFrame:
     return pd.concat([no_model_labels(), *given], ignore_index=True).dropna(subset="label")
 
 
+def mean_labels(labels: pd.Series, by: list[Any]) -> pd.Series:
+    return labels.replace(NO_GRADE, np.nan).groupby(by).mean().fillna(NO_GRADE)
+
+
 def join_model_labels(rows: pd.DataFrame, earlier: pd.DataFrame, table: pd.DataFrame, notes: list[str]) -> Judges:
     """A judge's repeated labels of a pair are averaged, and stand before its `earlier` ones for these rows."""
     columns, keys = {}, pd.Series(pair_keys(source_ids(rows)), rows.index) if len(table) else pd.Series()
     for judge, given in table.groupby("judge", sort=True):
-        labels = keys.map(given["label"].groupby(pair_keys(given)).mean())
-        notes.append(f"The model judge {judge!r} has labelled {count(labels.count(), 'candidate')}.")
+        labels = keys.map(mean_labels(given["label"], [pair_keys(given)]))
+        failed, labels = int((labels == NO_GRADE).sum()), labels.replace(NO_GRADE, np.nan)
+        missing = f" For {failed:,} more, its call failed or its reply was no grade." * bool(failed)
+        notes.append(f"The model judge {judge!r} has labelled {count(labels.count(), 'candidate')}.{missing}")
         columns[judge] = labels.fillna(earlier.get(judge, np.nan))
-    return Judges(earlier.assign(**columns))
+    return Judges(earlier.assign(**columns).replace(NO_GRADE, np.nan))
 
 
 def judge_files(config: DataConfig, columns: Collection[str]) -> list[Path]:
@@ -96,19 +154,20 @@ def judge_files(config: DataConfig, columns: Collection[str]) -> list[Path]:
     return list(dict.fromkeys(files))
 
 
-def read_model_labels(sources: Iterable[Path | pd.DataFrame], rows: pd.DataFrame, config: DataConfig) -> pd.DataFrame:
+def read_model_labels(
+    sources: Iterable[Path | pd.DataFrame], rows: pd.DataFrame, config: DataConfig, unnamed: str = "model"
+) -> pd.DataFrame:
     """`query`, `doc`, `judge` and `label`. Each source must have labelled some of the `rows`."""
     sources, tables = list(sources), [no_model_labels()]
-    names = [judge_of_file(source) if isinstance(source, Path) else "model" for source in sources]
+    names = [judge_of_file(source) if isinstance(source, Path) else unnamed for source in sources]
     for source, name in zip(sources, names, strict=True):
         shown = str(source) if isinstance(source, Path) else "The DataFrame"
         with decoding(config.encoding):
             table = _read(source, name if names.count(name) == 1 else shown, config)
-        if not len(table):
+        if not (table["label"] != NO_GRADE).any():
             raise DataError(f"{shown} has no model label filled in.")
-        own = source_ids(rows)
-        if not np.isin(pair_keys(table), pair_keys(own)).any():
-            raise no_match(shown, table, "the data", own)
+        if not np.isin(pair_keys(table), pair_keys(source_ids(rows))).any():
+            raise no_match(shown, table, "the data", source_ids(rows))
         tables.append(table)
     return pd.concat(tables, ignore_index=True)
 
@@ -116,16 +175,17 @@ def read_model_labels(sources: Iterable[Path | pd.DataFrame], rows: pd.DataFrame
 def _read(source: Path | pd.DataFrame, name: str, config: DataConfig) -> pd.DataFrame:
     """A table may have a column for each judge, or one that says who gave each label. Otherwise `name` did."""
     if isinstance(source, Path) and format_of(source) == "trec":
-        rows = read_qrels(source)
-        labels = as_model_labels(rows["label"], rows, config)
-        is_graded = (labels.dropna() % 1 == 0).all() and labels.min() == -1  # then -1 is a missing label, as ever
-        return long_form(rows, pd.DataFrame({name: labels.mask(is_graded & (labels == -1))}))
-    batch, layout = read_pairs([source] if isinstance(source, Path) else source, config, JUDGES)
-    frame, file, columns = batch.frame, batch.origin["file"].iloc[0], layout.many(JUDGES)
+        rows, config = read_qrels(source), replace(config, negative="junk" if config.negative == "junk" else "unjudged")
+        return long_form(rows, pd.DataFrame({name: as_model_labels(rows[["label"]], "label", config)}))
+    purpose = Purpose.pairs(config, "model_label", "author")
+    batch, layout = read_pairs([source] if isinstance(source, Path) else source, purpose)
+    frame, file, columns = batch.frame, batch.origin["file"].iloc[0], layout.many("model_label")
     if not (layout.one("doc") and columns):
         raise DataError(f"{file} needs the columns query, doc and model_label, filled in. It has {some(frame, 10)}.")
-    rows = layout.rows(batch)
-    by_judge = {column: as_model_labels(frame[column], rows, config) for column in columns}
+    statuses = [column for column in frame if column not in layout.by_column]
+    by_judge = {column: as_model_labels(frame[[column, *statuses]], column, config) for column in columns}
     if len(columns) == 1:
-        by_judge = by_author(by_judge[columns[0]], model_authors(frame, columns, is_model=bool).fillna(name), file)
-    return long_form(rows, pd.DataFrame(by_judge))
+        author = layout.one("author")
+        authors = as_text(frame[author]) if author and not explains_the_label(author) else pd.Series(name, frame.index)
+        by_judge = by_author(by_judge[columns[0]], authors.fillna(name), file)
+    return long_form(layout.rows(batch), pd.DataFrame(by_judge))

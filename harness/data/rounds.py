@@ -13,15 +13,25 @@ from harness.data.dataset import Dataset, Given
 from harness.data.evidence import HumanGrades, LaterRounds, Scale, no_judgments
 from harness.data.grades import collapse, no_match, onto_scale
 from harness.data.hashing import pair_keys
-from harness.data.judges import join_model_labels, judge_files, no_model_labels, read_model_labels
+from harness.data.judges import (
+    join_model_labels,
+    judge_files,
+    long_form,
+    mean_labels,
+    no_model_labels,
+    read_model_labels,
+)
 from harness.data.sheets import Sheet, name_of, read_judgments, table_of
 from harness.errors import DataError, count
 from harness.io.cells import as_text
 from harness.io.column_names import find
-from harness.io.layout import Purpose
 from harness.io.paths import is_found
+from harness.io.purposes import Purpose
+from harness.io.questions import inquiring
 from harness.io.text import located
 
+_UNNAMED = "model"
+_FEW_NEWCOMERS = 0.02  # of the unjudged candidates
 MIN_RETURNED = 0.8  # of a list's random share; with less, who skipped what may not be random
 _FEW_STRANGERS = 10  # a few documents that no run returned are fair; a whole file of them is a mismatch of ids
 # With fewer judgments drawn at random, the range of assumptions says more about unjudged documents than they do.
@@ -61,8 +71,22 @@ class Rounds:
     def with_model_labels(self, table: pd.DataFrame) -> Self:
         """These stand before a judge's earlier labels of the same pairs."""
         keys = ["query", "doc", "judge"]
-        merged = pd.concat([self.model_labels, table.groupby(keys, as_index=False)["label"].mean()])
+        merged = pd.concat([self.model_labels, mean_labels(table["label"], [table[key] for key in keys]).reset_index()])
         return replace(self, model_labels=merged.drop_duplicates(keys, keep="last", ignore_index=True))
+
+    def carried(self, old: Dataset, new: Dataset) -> Self:
+        """For a refresh of the data. A grade that the refresh itself brings stands before an added one.
+
+        A draw says nothing of candidates that were not there to be drawn, so with many of those it is no longer one.
+        """
+        keys, table = pd.Index(pair_keys(new.ids)), self.table
+        before = pd.Series(_grades_of(old), pair_keys(old.ids))
+        now = pd.Series(_grades_of(new), keys)
+        brought = now[now.notna() & (now != before.reindex(keys))].reindex(pair_keys(table)).to_numpy()
+        table = table[np.isnan(brought) | (brought == table["label"])].reset_index(drop=True)
+        if (~keys[now.isna()].isin(before.index)).sum() > _FEW_NEWCOMERS * now.isna().sum():
+            table = table.assign(source=table["source"].replace(DRAWN, CHOSEN), probability=np.nan)
+        return replace(self, table=table)
 
     def applied_to(self, data: Dataset) -> Dataset:
         """The data with these in its evidence."""
@@ -104,6 +128,7 @@ class Rounds:
         )
 
 
+@inquiring()
 def add_round(
     data: Dataset, earlier: Rounds, returned: Given, lists: Sequence[pd.DataFrame], config: DataConfig
 ) -> Rounds:
@@ -135,6 +160,7 @@ def add_round(
     return replace(earlier, table=Rounds.of(table, is_new.to_numpy(), probability.to_numpy(float)).table)
 
 
+@inquiring()
 def add_model_labels(data: Dataset, earlier: Rounds, given: Sequence[Given], config: DataConfig) -> Rounds:
     """The earlier judgments with these model labels: files, frames, or columns of the data's own files."""
     own = config.judgments or config.path
@@ -142,11 +168,30 @@ def add_model_labels(data: Dataset, earlier: Rounds, given: Sequence[Given], con
     table = table_of(own, config) if own and not all(map(is_found, names)) else pd.DataFrame()
     files = judge_files(DataConfig(model_labels=tuple(names)), list(table))
     frames = [source for source in given if isinstance(source, pd.DataFrame)]
-    found = [read_model_labels([*files, *frames], data.candidates, config)]
+    found = [read_model_labels(files, data.candidates, config)]
+    for frame in frames:
+        labels = read_model_labels([frame], data.candidates, config, _UNNAMED)
+        known = pd.concat([long_form(data.candidates, data.evidence.judges.table), earlier.model_labels, *found])
+        found.append(labels.replace({"judge": {_UNNAMED: _name_for(labels[labels["judge"] == _UNNAMED], known)}}))
     if own and (columns := tuple(name for name in names if find(name, list(table)))):
-        purpose = Purpose.judgments(replace(config, model_labels=columns))
+        purpose = Purpose.judgments(replace(config, model_labels=columns)).lacking("label")
         found.append(read_judgments(own, purpose, [], needs_doc=False).numbered().model_labels)
     return earlier.with_model_labels(pd.concat(found))
+
+
+def _grades_of(data: Dataset) -> Array:
+    return data.evidence.grades.labels if data.evidence.grades else np.full(len(data), np.nan)
+
+
+def _name_for(labels: pd.DataFrame, known: pd.DataFrame) -> str:
+    """A DataFrame has no name for its judge. It is a new one, unless it repeats an earlier one's labels."""
+    name, both = _UNNAMED, known.merge(labels, on=["query", "doc"], suffixes=("", "_now"))
+    for number in range(2, known["judge"].nunique() + 3):
+        theirs = both[both["judge"] == name]
+        if not (known["judge"] == name).any() or (len(theirs) and theirs["label"].equals(theirs["label_now"])):
+            break
+        name = f"{_UNNAMED} {number}"
+    return name
 
 
 def _check_ids(source: str, votes: pd.DataFrame, data: Dataset) -> None:
@@ -160,14 +205,17 @@ def _check_ids(source: str, votes: pd.DataFrame, data: Dataset) -> None:
 def _read(returned: Given, config: DataConfig, lists: Sequence[pd.DataFrame]) -> Sheet:
     """Rows of a list that we handed out are known by their `item`, and others by their ids."""
     frame, purpose = table_of(returned, config), Purpose.judgments(replace(config, model_labels=()))
-    if not all(find(name, list(frame)) for name in config.columns.label or ()):  # the sweep's own, if it is there
+    if not all(find(name, list(frame)) for name in purpose.stated.get("label", ())):  # the sweep's own, if it is there
         purpose = purpose.without("label")
     item = find("item", list(frame))
     if not (item and lists and as_text(frame[item]).str.fullmatch(r"j[0-9a-f]{6}-\d+").any()):
         return read_judgments(returned, purpose, [])
-    label = ("label",) if "label" in frame and frame["label"].notna().any() else purpose.stated.get("label", ())
-    sheet = read_judgments(returned, replace(purpose, stated={"doc": (item,), "label": label}), [])
-    items, given = pd.concat(lists).drop_duplicates("item").set_index("item"), sheet.rows["doc"]
+    items = pd.concat(lists).drop_duplicates("item").set_index("item")
+    stated = {role: names for role, names in purpose.stated.items() if role in ("label", "author")} | {"doc": (item,)}
+    stated |= {"label": ("label",)} if "label" in frame and frame["label"].notna().any() else {}
+    ours = [name for name in items if name != "label"]  # which say nothing of who filled the list in
+    sheet = read_judgments(returned, replace(purpose, stated=stated, features=ours), [])
+    given = sheet.rows["doc"]
     if len(strange := given[~given.isin(items.index)]):
         raise DataError(
             f"{name_of(returned)}: the item {strange.iloc[0]} is in no list of this sweep. "

@@ -1,6 +1,7 @@
 """Judgments and existing runs become `Dataset` without features: a row for each document that any of them names."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TypeAlias
@@ -10,10 +11,10 @@ import pandas as pd
 
 from harness.arrays import Array
 from harness.config import Columns, DataConfig
-from harness.data.assembly import human_grades, joined_clicks, noting_clicks, with_units
+from harness.data.assembly import evidence_in, human_grades, joined_clicks, noting_clicks, with_units
 from harness.data.baselines import looks_like_ranks
 from harness.data.click_log import check_no_log_keys
-from harness.data.dataset import Dataset, Given, Schema
+from harness.data.dataset import Dataset, Given
 from harness.data.evidence import Evidence, no_judgments
 from harness.data.grades import no_match
 from harness.data.hashing import hash_text, pair_keys
@@ -22,17 +23,18 @@ from harness.data.sheets import Sheet, name_of, read_judgments
 from harness.errors import ConfigError, DataError, some, suggest
 from harness.io.cells import as_numbers
 from harness.io.column_names import find
-from harness.io.layout import Purpose, read_pairs
-from harness.io.paths import list_files
-from harness.io.reader import Source
-from harness.io.text import decoding, format_of, where
-from harness.io.trec import read_run
+from harness.io.purposes import Purpose
+from harness.io.questions import inquiring
+from harness.io.runs import read_run_file, read_run_table
+from harness.io.text import where
 
 _BY_CHANCE = 0.02  # of the queries, which may share a number with one of their documents
+_SPELLING = r"\.0+$|^0+|[-_.:/'\" ]"
 # A file; a table of `query`, `doc` and `score`; or, for the rows of the judgments' table, a column or the scores.
 RunSource: TypeAlias = Path | pd.DataFrame | str | Array
 
 
+@inquiring()
 def read_runs(
     judgments: Given | Dataset, sources: Sequence[RunSource], config: DataConfig
 ) -> tuple[Dataset, list[tuple[Array, Array]]]:
@@ -59,7 +61,8 @@ def read_runs(
     evidence = Evidence(grades, joined_clicks(sheet, rows) if sheet.clicks else None, judges)
     features, (rows, shown) = np.empty((len(rows), 0), np.float32), _described(rows, sheet, config.columns)
     candidates = with_units(rows, np.arange(len(rows)), features, False, notes)
-    data = Dataset(candidates, features, evidence, Schema(notes=tuple(notes), cautions=tuple(cautions)), shown)
+    schema = replace(sheet.schema, notes=tuple(notes), cautions=tuple(cautions), evidence_in=evidence_in(sheet, sheet))
+    data = Dataset(candidates, features, evidence, schema, shown)
     return noting_clicks(data, sheet.clicks), found
 
 
@@ -85,7 +88,7 @@ def _with_runs(
         in_order = own[by_key]
         _check_once(run, in_order)
         if not _among(judged_keys, in_order).any():
-            raise no_match(str(run["file"].iloc[0]), run, "the judgments", judged)
+            _check_ids(run, judged)
         is_new = np.empty(len(run), bool)
         is_new[by_key] = ~(found := _among(in_order, known))
         known = np.sort(np.append(known, in_order[~found]), kind="stable")
@@ -121,9 +124,19 @@ def _check_once(run: pd.DataFrame, in_order: Array) -> None:
         )
 
 
+def _check_ids(run: pd.DataFrame, judged: pd.DataFrame) -> None:
+    """Of a run without a judged pair. It may just find other documents, unless it plainly spells ids another way."""
+    ours, theirs = (
+        table[["query", "doc"]].apply(lambda ids: ids.str.casefold().str.replace(_SPELLING, "", regex=True))
+        for table in (run, judged)
+    )
+    if not run["query"].isin(judged["query"].unique()).any() or len(ours.merge(theirs.drop_duplicates())):
+        raise no_match(str(run["file"].iloc[0]), run, "the judgments", judged)
+
+
 def _described(rows: pd.DataFrame, sheet: Sheet, columns: Columns) -> tuple[pd.DataFrame, pd.DataFrame]:
     """A table of judgments may also give each query's text, group and segment, and each document's title."""
-    if len(sheet.shown.columns) < len(columns.show or ()):
+    if len(sheet.shown.columns) < len(columns.stated.get("show", ())):
         raise ConfigError(f"data.columns.show names {some(columns.show or ())}, and the judgments lack some of them.")
     shown = rows[[]]
     if len(sheet.shown.columns):
@@ -131,19 +144,9 @@ def _described(rows: pd.DataFrame, sheet: Sheet, columns: Columns) -> tuple[pd.D
     for role in ("text", "group", "segment", "date"):
         if role in sheet.rows:
             rows[role] = rows["query"].map(sheet.rows.groupby("query")[role].first()).astype(sheet.rows[role].dtype)
-        elif name := getattr(columns, role, None):
-            raise ConfigError(f"data.columns.{role} names {name!r}, and the judgments have no such column.")
+        elif names := columns.stated.get(role):
+            raise ConfigError(f"data.columns.{role} names {names[0]!r}, and the judgments have no such column.")
     return rows, shown
-
-
-def _from_table(source: Source, config: DataConfig) -> pd.DataFrame:
-    """With scores, or else ranks."""
-    batch, layout = read_pairs(source, config, "score", "rank")
-    if not (layout.one("doc") and (column := layout.one("score") or layout.one("rank"))):
-        file, names = batch.origin["file"].iloc[0], some(batch.frame, 10)
-        raise DataError(f"As a run, {file} needs the columns query, doc and score or rank, and has {names}.")
-    values = layout.numbers(batch, column)
-    return layout.rows(batch).assign(score=values if layout.one("score") else -values)
 
 
 def _beside_the_judgments(source: str | Array, sheet: Sheet) -> pd.DataFrame:
@@ -170,12 +173,9 @@ def _beside_the_judgments(source: str | Array, sheet: Sheet) -> pd.DataFrame:
 def _read(source: RunSource, sheet: Sheet, config: DataConfig, cautions: set[str]) -> pd.DataFrame:
     """A row without a score was not returned."""
     if isinstance(source, Path):
-        with decoding(config.encoding):
-            files = list_files(str(source))
-            is_table = format_of(files[0]) not in ("trec", "letor")
-            run = _from_table(files, config) if is_table else read_run(source)
+        run = read_run_file(source, config)
     elif isinstance(source, pd.DataFrame):
-        run = _from_table(source, config)
+        run = read_run_table(source, config)
     else:  # a pair may have a row for each rater
         run = _beside_the_judgments(source, sheet).drop_duplicates(["query", "doc", "score"])
     if (is_self := run["query"] == run["doc"]).any() and config.self_matches == "drop":

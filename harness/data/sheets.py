@@ -14,16 +14,17 @@ from harness.arrays import Array
 from harness.config import DataConfig
 from harness.data.click_log import count_clicks
 from harness.data.dataset import INCUMBENT, Dataset, Form, Given, Schema
-from harness.data.evidence import Clicks, Scale
+from harness.data.evidence import CLICKS, JUDGMENTS, Clicks, Scale
 from harness.data.features import read_features
 from harness.data.grades import as_labels, collapse, merge_judgments
 from harness.data.judges import as_model_labels, by_author, judge_of_file, long_form, model_authors
-from harness.errors import ConfigError, DataError, count, some
+from harness.errors import ConfigError, DataError, some
 from harness.io.cells import as_text, try_numbers
-from harness.io.column_names import is_model_label, require
-from harness.io.layout import JUDGES, Layout, Purpose, log_columns
+from harness.io.column_names import LOG_SPELLINGS, require
+from harness.io.layout import Layout, log_columns
 from harness.io.letor import read_letor
 from harness.io.paths import locate
+from harness.io.purposes import WORDS, Purpose, Roles
 from harness.io.reader import Batch, Source
 from harness.io.text import OnBytes, decoding, format_of, head, ignore_progress, located
 from harness.io.trec import read_qrels
@@ -47,6 +48,7 @@ class Sheet:
     schema: Schema = field(default_factory=Schema)
     incumbent: str | None = None  # its column among the scores or the features, unless `data.incumbent` says
     omits_zeros: bool = False
+    columns: Roles = field(default_factory=dict)  # those that its evidence came from, by the noun for its kind
     truth: Array | None = None  # in the built-in collection
     decided: tuple[Scale, bool] | None = (
         None  # its scale and whether only positives are marked, if a `Dataset` has said
@@ -58,7 +60,10 @@ class Sheet:
 
     def numbered(self) -> "Sheet":
         """Where the input has no ids, a document's id is its place in its query, from 1."""
-        return self if "doc" in self.rows else replace(self, rows=self.rows.assign(doc=number_docs(self.rows)))
+        if "doc" in self.rows:
+            return self
+        rows = self.rows.assign(doc=number_docs(self.rows))
+        return replace(self, rows=rows, schema=replace(self.schema, has_doc_ids=False))
 
     def merged(self, config: DataConfig, notes: list[str]) -> "Sheet":
         """With each pair's grade in its first row, and none in its others."""
@@ -66,8 +71,11 @@ class Sheet:
         return replace(self, rows=rows.assign(label=collapse(rows, config, notes)["label"]))
 
     def as_declared(self, source: str, config: DataConfig) -> "Sheet":
-        """Qrels and LETOR files cannot say that their labels are a model's, so `data.model_labels` may name them."""
-        if source not in config.model_labels or "label" not in self.rows:
+        """With its labels as a model's, if `data.labels_by` says so or `data.model_labels` names the file."""
+        if (
+            not (config.labels_by == "model" or source in config.model_labels)
+            or not self.rows.get("label", pd.Series()).count()
+        ):
             return self
         theirs = by_author(self.rows["label"], judge_of_file(source), source)
         return replace(self, rows=self.rows.assign(label=np.nan), judges=self.judges.assign(**theirs))
@@ -96,6 +104,8 @@ class Sheet:
             scores,
             clicks,
             decided=(grades.scale, grades.only_positives) if grades else None,
+            schema=Schema(has_doc_ids=data.schema.has_doc_ids),
+            columns=data.schema.evidence_in,
         )
 
 
@@ -136,7 +146,7 @@ def read_candidates(source: Source, purpose: Purpose, notes: list[str], on_bytes
         if len(kinds) > 1:
             raise DataError(f"{some(kinds.values())} mix LETOR with tables. Give all parts one format.")
         return _letor_candidates(list(source), purpose, notes, on_bytes)
-    batch, layout, clicks = _read_table(source, purpose, on_bytes, spool=True)
+    batch, layout, clicks = _read_table(source, purpose, on_bytes, are_candidates=True)
     sheet = _sheet(batch, layout, purpose.config, notes)
     features, schema = read_features(batch, layout, purpose.config)
     scores = pd.DataFrame(
@@ -167,42 +177,53 @@ def _form_of(source: Source) -> Form:
 
 
 def _read_table(
-    source: Source, purpose: Purpose, on_bytes: OnBytes = ignore_progress, spool: bool = False
+    source: Source, purpose: Purpose, on_bytes: OnBytes = ignore_progress, are_candidates: bool = False
 ) -> tuple[Batch, Layout, Clicks | None]:
     """A log is reduced to one row a candidate as it is read."""
-    table = purpose.table(source)
+    table, described = purpose.table(source), ("query", "doc", "fold", "show", "date") if are_candidates else ()
     if log_columns(table.names(), purpose):
         batches = table.batches(on_bytes)
-        if (first := next(batches, None)) and (layout := Layout.of_log(first, purpose)):
+        if (first := next(batches, None)) and (layout := Layout.of(first, purpose)).one("click"):
+            layout.publish([*described, "label", *LOG_SPELLINGS])
             batch, clicks = count_clicks(chain([first], batches), layout)
             return batch, layout, clicks
-    batch = table.whole(purpose.is_plain_feature if spool else None, on_bytes)
-    return batch, Layout.of(batch, purpose), None
+    batch = table.whole(purpose.is_plain_feature if are_candidates else None, on_bytes)
+    (layout := Layout.of(batch, purpose)).publish([*described, "label", "author"])
+    return batch, layout, None
 
 
 def _sheet(batch: Batch, layout: Layout, config: DataConfig, notes: list[str]) -> Sheet:
     frame, rows = batch.frame, layout.rows(batch)
-    judges = pd.DataFrame({name: as_model_labels(frame[name], rows, config) for name in layout.many(JUDGES)})
+    statuses = [name for name in frame if name not in layout.by_column and name not in batch.spooled]
+
+    def by_a_model(name: str, rows: pd.Series | slice = slice(None)) -> pd.Series:
+        return as_model_labels(frame.loc[rows, [name, *statuses]], name, config).reindex(frame.index)
+
+    judges = pd.DataFrame({name: by_a_model(name) for name in layout.many("model_label")})
     cells = [frame[name] for name in layout.many("label")]
-    if len(cells) == 1:
-        # Beside a column of model labels, a model's name or reasons are about that column.
-        authors = model_authors(frame[[]] if any(map(is_model_label, frame)) else frame, layout.by_column)
-        if (by_model := authors.notna() & cells[0].notna()).any():
-            theirs = as_model_labels(cells[0][by_model], rows[by_model], config).reindex(rows.index)
-            judges, cells = judges.assign(**by_author(theirs, authors, rows["file"].iloc[0])), [cells[0].mask(by_model)]
-            labels = count(by_model.sum(), "label")
-            notes.append(f"{labels} came from a model, as a column beside them says, and are not taken as human.")
+    if config.labels_by == "model" and len(cells) > 1:
+        judges = judges.assign(**{name: by_a_model(name) for name in layout.many("label")})
+        cells = [pd.Series(np.nan, frame.index)]
+    elif cells and (authors := model_authors(batch, layout, config)).count():
+        theirs = by_a_model(str(cells[0].name), authors.notna())
+        judges = judges.assign(**by_author(theirs, authors, rows["file"].iloc[0]))
+        cells = [cells[0].mask(authors.notna())]
     ratings = [as_labels(column, rows, "table", config, notes) for column in cells]
     if len(ratings) > 1:
         votes = pd.concat([rows.assign(label=rating) for rating in ratings]).reset_index(names="row")
         ratings = [merge_judgments(votes, votes["row"], config, notes)]
     shown = pd.DataFrame({name: as_text(frame[name]) for name in layout.many("show")})
-    return Sheet(rows.assign(label=ratings[0]) if ratings else rows, "table", judges, shown)
+    columns = {JUDGMENTS.noun: layout.many("label"), CLICKS.noun: layout.many("click")}
+    return Sheet(rows.assign(label=ratings[0]) if ratings else rows, "table", judges, shown, columns=columns)
 
 
 def _table_of_judgments(source: Source, purpose: Purpose, notes: list[str]) -> Sheet:
     batch, layout, clicks = _read_table(source, purpose)
-    is_beirs = bool(layout.one("score")) and not (clicks or layout.many("label") or layout.many(JUDGES))
+    is_beirs = (
+        bool(layout.one("score"))
+        and "label" not in purpose.stated
+        and not (clicks or layout.many("label") or layout.many("model_label"))
+    )
     layout = Layout({**layout.roles, "label": layout.many("score")}) if is_beirs else layout
     is_lone = batch.frame.drop(columns=layout.one("query")).replace("", None).isna().all(axis=1)
     if layout.one("doc") and not clicks and is_lone.any():
@@ -210,7 +231,7 @@ def _table_of_judgments(source: Source, purpose: Purpose, notes: list[str]) -> S
         notes.append(f"Listed without a document or a rating, and so left out: {some(map(repr, unrated))}.")
         batch = Batch(batch.frame[~is_lone].reset_index(drop=True), batch.origin[~is_lone].reset_index(drop=True))
     sheet = _sheet(batch, layout, purpose.config, notes)
-    rows = sheet.rows.assign(label=np.nan) if layout.many(JUDGES) and "label" not in sheet.rows else sheet.rows
+    rows = sheet.rows.assign(label=np.nan) if layout.many("model_label") and "label" not in sheet.rows else sheet.rows
     return replace(sheet, rows=rows, form="qrels" if is_beirs else "table", scores=batch.frame, clicks=clicks)
 
 
@@ -228,7 +249,9 @@ def _lines_of_judgments(paths: Sequence[Path], form: Form, config: DataConfig, n
 
 def _letor_candidates(paths: Sequence[Path], purpose: Purpose, notes: list[str], on_bytes: OnBytes) -> Sheet:
     config = purpose.config
-    if (named := [role for role, name in vars(config.columns).items() if name]) and not purpose.has_labels_elsewhere:
+    if (
+        named := [role for role in (*WORDS, "label", "weight", "time", "show") if config.columns.stated.get(role)]
+    ) and not (purpose.has_judgments or purpose.has_log):
         raise ConfigError(f"data.columns.{named[0]} is set, but {paths[0]} is a LETOR file: it has no columns.")
     rows, features, names = read_letor(paths, on_bytes)
     rows["label"] = as_labels(rows["label"], rows, "letor", config, notes)

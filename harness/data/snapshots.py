@@ -56,7 +56,8 @@ def as_stored_before(data: Dataset, folder: Path) -> Dataset:
     if read_versioned(folder / "schema.json", FORMAT)[0] == FORMAT:
         return data
     earlier = open_snapshot(folder)
-    return earlier if replace(earlier).fingerprint == data.fingerprint else data
+    completed = replace(earlier, schema=replace(earlier.schema, evidence_in=data.schema.evidence_in))
+    return earlier if completed.fingerprint == data.fingerprint else data
 
 
 def _whole(facts: dict[str, Any], tables: dict[str, pd.DataFrame], features: Any) -> Dataset:

@@ -97,7 +97,7 @@ def fit_curve(data: Dataset, features: tuple[str, ...], queries: Array | None = 
 
 def _same_result(data: Dataset) -> Array:
     """A number for each document of each query. Where each search has an id of its own, its text is the query."""
-    if not data.has("text"):
+    if not (data.has("text") and data.schema.has_doc_ids):
         return np.arange(len(data))
     return np.asarray(
         data.candidates.groupby([data.candidates["text"].fillna(data.candidates["query"]), "doc"], sort=False).ngroup()

@@ -13,6 +13,8 @@ from harness.errors import DataError
 from harness.io.text import where, without_half_characters
 
 MISSING = ["", "na", "n/a", "#n/a", "nan", "null", "none", "\\n", "-"]
+_YES_OR_NO = {"yes": "1", "y": "1", "t": "1", "no": "0", "n": "0", "f": "0"}
+_DECORATED_NUMBER = "[-+($€£ ]*[0-9][0-9,.' \xa0\u202f]*[%€)-]?"
 _TRUTH = {"true": "1", "false": "0"}
 _SPACES = "[\xa0\u2000-\u200a\u202f\u205f]"  # not the ideographic one, which people type on purpose
 _INVISIBLE = "[\xad\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff]"  # not the joiners, which change how a word looks
@@ -133,3 +135,32 @@ def _dates(text: pd.Series, rows: pd.DataFrame, name: str) -> pd.Series:
         f"{where(rows[doubtful].head(1))}: {text[doubtful].iloc[0]!r} in column {name!r} {problem}. "
         "Write dates as 2024-12-31."
     )
+
+
+def kind_of(cells: pd.Series) -> str:
+    """`feature`, `text`, `date` or `empty`, going by the values."""
+    if cells.dtype.kind in "mM":
+        return "date"
+    if pd.api.types.is_numeric_dtype(cells):
+        return "feature" if cells.iloc[:1000].notna().any() or cells.notna().any() else "empty"
+    # Mostly numbers: a feature with a damaged cell, which must not be dropped in silence.
+    filled = as_text(cells).dropna()
+    sample = filled.iloc[:: len(filled) // 2000 + 1]
+    numbers, bad = try_numbers(sample)
+    is_date = sample.str.match(r"\d{1,4}[./-]\d{1,2}[./-]\d{2,4}\b")
+    decorated = sample.str.fullmatch(_DECORATED_NUMBER)
+    if len(sample) and is_date.mean() > 0.5:
+        return "date"
+    numeric = numbers.notna() | decorated
+    return "feature" if numeric.sum() > (bad & ~decorated).sum() else "text" if len(sample) else "empty"
+
+
+def as_flags(cells: pd.Series) -> pd.Series:
+    """Numbers, with yes as 1 and no as 0. Anything else is missing."""
+    return try_numbers(without_yes_and_no(cells))[0]
+
+
+def without_yes_and_no(cells: pd.Series) -> pd.Series:
+    if cells.dtype == "str" and cells.head(100).str.contains("[A-Za-z]").any():
+        return cells.str.strip().str.lower().replace(_YES_OR_NO)
+    return cells

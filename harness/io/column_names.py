@@ -5,6 +5,31 @@ from collections.abc import Collection
 
 from harness.errors import ConfigError, suggest
 
+# Usual names for each role. An earlier group wins; two names from one group are ambiguous.
+SPELLINGS = {
+    "query": ["qid queryid topicid searchid srchid", "query topic", "querytext keywords searchterm"],
+    "doc": ["docno", "docid documentid doc document", "itemid productid passageid corpusid", "item sku pid"],
+    "label": ["label grade relevance rel judgment judgement relevancelabel", "finalrating", "rating"],
+    "fold": ["fold", "split"],
+    "incumbent": ["incumbent"],
+    "show": ["title doctitle producttitle itemtitle productname"],
+    "text": [
+        "querytext keywords searchterm",
+        "query",
+        "searchquery querystring userquery rawquery searchtext searchterms searchphrase keyword",
+    ],
+    "score": ["score"],
+    "rank": ["rank"],
+}
+LOG_SPELLINGS = {
+    "click": ["click clicked isclick isclicked wasclicked clickbool clickflag", "clicks numclicks nclicks clickcount"],
+    "position": ["position pos displayposition shownposition serpposition resultposition", "rank displayrank slot"],
+    "impressions": ["impressions numimpressions nimpressions impressioncount imps shows"],
+    "session": ["session sessionid", "searchid srchid requestid serpid"],
+    "randomised": ["randomised randomized israndomised israndomized israndom randombool random shuffled isshuffled"],
+    "propensity": ["propensity propensityscore examinationprobability"],
+}
+
 
 def _any(words: str) -> str:
     return "(?:" + "|".join(words.split()) + ")"
@@ -25,8 +50,8 @@ _KINDS = {
     "a label": _only(
         "labels? grades? relevance relevant rel relevancy ratings? target y truth gt qrels? verdict "
         "relevance(score|level|grade|rating) gain",
-        "human manual expert editor editorial crowd rater judge judged assessor annotator agent llm gpt o mini claude "
-        "gemini llama mistral ai model auto pseudo weak silver gold ground graded second other alt orig original "
+        "human manual expert editor editorial crowd rater judge judged assessor annotator agent llm "
+        "ai model auto pseudo weak silver gold ground graded second other alt orig original "
         "consensus majority click train test value",
     ),
     "an outcome": _only(
@@ -60,16 +85,26 @@ _GRADE_WORDS = {"grade", "rating", "relevance"}
 _MEASURE_WORD = re.compile(r"bm25|tf|idf|tfidf|match(es)?|overlap|sim(ilarity)?|count|len(gth)?|coverage|same|since")
 _RATER = re.compile(
     r"(rater|judge|assessor|annotator|agent)(\d+|[a-z])"
-    r"|(rater|judge|assessor|annotator|human|expert|llm|gpt\w*)\d*score"
+    r"|(rater|judge|assessor|annotator|human|expert|llm)\d*score"
     r"|(avg|mean|median|max|min)(grade|relevance)"
 )
-_MODEL_WORD = re.compile(
-    r"(llm|gpt|chatgpt|openai|claude|anthropic|gemini|gemma|llama|mistral|mixtral|qwen|deepseek|umbrela|ai)\d*o?|o[134]"
+_OF_A_MODEL = {"llm", "ai", "model"}
+# Beside a word for the label, any other word may be the name of whoever made it.
+_NAMES_NOBODY = re.compile(
+    _any(
+        "labels? grades? relevan(ce|t|cy) rel ratings? judge?ment truth qrels? annotation score level value class is "
+        "was the of final true ground gold human manual expert editor(ial)? crowd rater judge assessor annotator agent "
+        "consensus majority mean avg median max min binary graded raw new old v y target user query doc train test "
+        "click"
+    )
+    + r"?\d*"
 )
-_ABOUT_A_MODEL = {"model", "name", "version", "judge", "prompt", "reason", "reasoning", "rationale", "explanation"}
-_JUDGE = re.compile(
-    r"(judge|annotator|assessor|rater|label+er|model)(name|id|type)?|(judged|rated|label+ed|annotated)by|(label)?source"
+_AUTHOR = re.compile(
+    r"(.*(judge|annotator|assessor|rater|label+er|grader|evaluator|llm).*|(judg|rat|label+|annotat|grad|assess)edby)"
+    r"|label(source|type|origin)|(judge?ment|grade|rating)(source|type|origin)|model(name|id|version)"
 )
+_EXPLANATION = {"prompt", "reason", "reasoning", "rationale", "explanation", "justification", "completion"}
+_ORIGIN = {"model", "source", "author", "origin", "by", "provider", "engine", "method", "system", "agent", "reviewer"}
 _DATE = re.compile(r"(?i)(^|[\W_])(date|datetime|timestamp)$|_at$|^(time|ts)$")
 
 
@@ -93,37 +128,67 @@ def require(name: str, among: Collection[str], key: str) -> str:
     return column
 
 
-def names_a_model(text: str) -> bool:
-    """Whether a name or a cell, such as `gpt-4o`, speaks of a model and not of a person."""
-    return _words(text) == ["model"] or any(map(_MODEL_WORD.fullmatch, _words(text)))
+def likeliest(role: str, among: Collection[str]) -> list[str]:
+    """The columns that have the most usual of the role's names."""
+    groups = SPELLINGS.get(role) or LOG_SPELLINGS.get(role, [])
+    return next(filter(None, ([name for name in among if simplify(name) in each.split()] for each in groups)), [])
 
 
-def may_name_the_judge(name: str) -> bool:
-    """Whether a column, such as `annotator`, may say who gave each label."""
-    return bool(_JUDGE.fullmatch("".join(_words(name))))
+def is_spelled(name: str, *roles: str) -> bool:
+    return any(likeliest(role, [name]) for role in roles)
 
 
-def describes_a_model(name: str) -> bool:
-    """Whether a column, such as `llm_reasoning`, is filled only where a model gave the label."""
-    words = _words(name)
-    rest = {word for word in words if not _MODEL_WORD.fullmatch(word)}
-    return "".join(words) in ("judgemodel", "promptversion") or (
-        len(rest) < len(words) and rest <= _ABOUT_A_MODEL and bool(rest or words == ["llm"])
-    )
+def speaks_of_labels(name: str) -> bool:
+    return _kind_by_words(name) == "a label" or bool(set(_words(name)) & _GRADE_WORDS)
+
+
+def is_plainly_a_label(name: str) -> bool:
+    """Unlike `relevance` and `rating`, which an engine's score and a product's stars are called too."""
+    return bool({"label", "grade", "judgment", "judgement", "final"} & set(_words(name)))
+
+
+def is_final(name: str) -> bool:
+    return "final" in _words(name)
+
+
+def is_a_rating(name: str) -> bool:
+    return simplify(name) in ("rating", "ratings", "userrating")
 
 
 def is_model_label(name: str) -> bool:
     """Whether a column's name says that it holds a model's labels, as `llm_grade` does."""
-    words = set(_words(name))
-    return (names_a_model(name) or "model" in words) and (kind_by_name(name) == "a label" or bool(words & _GRADE_WORDS))
+    return bool(_OF_A_MODEL & set(_words(name))) and speaks_of_labels(name)
+
+
+def has_a_maker(name: str) -> bool:
+    """Whether a column of labels may be named for whoever made them."""
+    return speaks_of_labels(name) and not all(map(_NAMES_NOBODY.fullmatch, _words(name)))
+
+
+def names_the_author(name: str) -> bool:
+    """Of each label, as `annotator` does."""
+    return bool(_AUTHOR.fullmatch("".join(_words(name)))) and not explains_the_label(name)
+
+
+def explains_the_label(name: str) -> bool:
+    return bool(_EXPLANATION & set(_words(name)))
+
+
+def names_an_origin(name: str) -> bool:
+    """That of a label, or of a document: `source` may be either."""
+    return bool(_ORIGIN & set(_words(name)))
+
+
+def other_kind(name: str) -> str | None:
+    """What the name says that a column without a role is, if that is something other than a feature."""
+    return "an id" if is_spelled(name, "query", "doc") else _kind_by_words(name)
 
 
 def _words(name: str) -> list[str]:
     return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
 
 
-def kind_by_name(name: str) -> str | None:
-    """What the name says that the column is, if that is something other than a feature."""
+def _kind_by_words(name: str) -> str | None:
     words = _words(name)
     joined = "".join(words)
     is_measure = any(map(_MEASURE_WORD.fullmatch, words))  # `exact_match_sku` says something about an id

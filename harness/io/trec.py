@@ -32,6 +32,17 @@ def read_run(path: Path) -> pd.DataFrame:
     return rows.assign(score=-scores) if is_short and _are_ranks(rows, path) else rows
 
 
+def read_run_by_rank(path: Path) -> pd.DataFrame:
+    rows = _fields(path, "query Q0 doc score rank tag")  # so that the rank field comes as the score
+    return rows.assign(score=-as_numbers(rows["score"], rows, "the rank"))
+
+
+def start_of_run(path: Path) -> pd.DataFrame:
+    """The query, rank and score of those of the first lines that have all three."""
+    lines = [(words[0], *words[3:5]) for words in map(str.split, head(path)) if len(words) > 5]
+    return pd.DataFrame(lines, columns=["query", "rank", "score"], dtype="str")
+
+
 def _are_ranks(rows: pd.DataFrame, path: Path) -> bool:
     """As in MS MARCO's runs: whole numbers from 0 or 1. If they count down the file, they are scores."""
     by_query = rows["score"].groupby(rows["query"])

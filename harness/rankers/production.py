@@ -17,6 +17,7 @@ from harness.errors import ConfigError, DataError, some
 from harness.io.cells import as_name
 from harness.io.column_names import find
 from harness.io.paths import is_model_file, model_files
+from harness.io.questions import Answer, ask
 from harness.io.spool import blocks_of
 from harness.metrics.grades import Grades
 from harness.metrics.metric import Metric, average, measure
@@ -81,7 +82,7 @@ def _scored(path: Path, data: Dataset, origin: Origin, is_sparse: bool | None) -
     if is_sparse is None and inputs.may_be_sparse:
         is_doubtful = _doubtful_rows(model, inputs, sampled, numeric, origin).mean() > _FEW_ROWS
         if is_doubtful or _ranks_better(predict(sampled, True), scores, data):
-            raise DataError(_sparse_question(path, model))
+            _ask_about_zeros(path, model)
     nudged, as_given = np.full(len(data), np.nan), np.argsort(data.column("input_order")[: len(sampled)])
     nudged[as_given] = _nudged(predict, sampled[as_given], np.flatnonzero(numeric))
     return Baseline(path.name, scores, nudged, serving_cost(model, sampled))
@@ -176,18 +177,14 @@ def _doubtful_rows(model: Predictor, inputs: Inputs, features: Array, numeric: A
     return np.asarray(model.predict(features) != model.predict(_without_zeros(features, suspect)))
 
 
-def _sparse_question(path: Path, model: Predictor) -> str:
-    question = f"{path} scores the data's zeros otherwise as 0 than as missing, and cannot say which production does. "
+def _ask_about_zeros(path: Path, model: Predictor) -> None:
+    question = f"{path} scores the data's zeros otherwise as 0 than as missing, and cannot say which production does."
+    dense, sparse = "it gets every value", "it gets a sparse matrix or file, or missing=0"
     if isinstance(model, TreeDump):
-        return question + (
-            "If its features always have a value, or the engine is OpenSearch up to 3.1 or has Elasticsearch's plugin "
-            "up to 1.5.8, set data.sparse_models=[]. With OpenSearch 3.2 to 3.7, give production's scores as a column. "
-            f"With later versions, set data.sparse_models=[{path.name}]."
-        )
-    return question + (
-        f"If it gets a sparse matrix or file, or missing=0, set data.sparse_models=[{path.name}]. If it gets every "
-        "value, set data.sparse_models=[]."
-    )
+        question += " With OpenSearch 3.2 to 3.7, give production's scores as a column."
+        dense += ", or runs in OpenSearch up to 3.1 or Elasticsearch's plugin up to 1.5.8"
+        sparse = "it runs in a later version, and its features do not always match"
+    ask(question, Answer("data.sparse_models", [path.name], sparse), Answer("data.sparse_models", [], dense))
 
 
 def _nudged(predict: Callable[[Array], Array], features: Array, numeric: Array) -> Array:

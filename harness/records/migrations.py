@@ -68,6 +68,8 @@ def snapshot(folder: Path, version: int, schema: dict[str, Any]) -> tuple[dict[s
         "candidates": rows,
     }
     sources = {name: incumbent if name == "incumbent" else name for name in tables["baselines"]}
+    is_numbered = "doc" not in schema["roles"].values() and (rows["doc"] == "1").groupby(rows["query"]).any().all()
+    schema["has_doc_ids"] = not is_numbered
     facts: dict[str, Any] = {"schema": schema, "baselines": sources, "costs": {}}
     if scale.get("from_clicks") or scale.get("from_model"):  # the labels only stood in for people's
         del tables["grades"]

@@ -37,6 +37,7 @@ class History:
     requests: list[AskedCell] = field(default_factory=list)
     before_judgments: EarlierReview | None = None
     from_frame: bool = False  # the data was a DataFrame, so there is no file to read again
+    cautions: list[str] = field(default_factory=list)  # about judgments that could not be kept, until others are added
 
     def note_command(self, command: str) -> None:
         command = public_command(command)

@@ -2,7 +2,7 @@
 
 from dataclasses import field, replace
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 import pandas as pd
 from pydantic import Field
@@ -27,7 +27,8 @@ FORMAT = 1
 SUMMARY, MARKDOWN, HTML = "summary.json", "report.md", "report.html"  # in a report's folder
 
 Action = Literal["ship", "keep", "judge", "more_queries", "fix_data", "either"]
-Reason = Literal["noise", "few_queries", "unjudged", "position_bias", "model_labels", "leakage", "upside_down"]
+Withheld = Literal["leakage", "upside_down", "unmatched"]
+Reason = Literal["noise", "few_queries", "unjudged", "position_bias", "model_labels", Withheld]
 Severity = Literal["high", "medium", "low"]
 Status = Literal["raised", "clear", "not_assessable"]
 # How unjudged documents count: as grade 0, dropped, drawn from the relevance model, or at their hidden grade.
@@ -98,7 +99,7 @@ class Verdict(AgainstBaseline):
     @property
     def is_withheld(self) -> bool:
         """The data is at fault, so the figures say nothing."""
-        return self.reason in ("leakage", "upside_down")
+        return self.reason in get_args(Withheld)
 
 
 @record
@@ -207,6 +208,7 @@ class DataFacts:
     scale: tuple[float, float] | None = None
     left_out: dict[str, str] = field(default_factory=dict)
     evidence: str  # the kind that decides
+    evidence_in: tuple[str, ...] = ()  # its columns
     labels_are_clicks: bool = False  # then "judged" means shown, and the plain figure is on raw clicks
     labels_are_a_models: bool = False  # then "judged" means labelled by a model judge
     model_judges: tuple[str, ...] = ()

@@ -6,7 +6,8 @@ from itertools import product
 from typing import get_args
 
 from harness.config import Conventions
-from harness.data.evidence import KINDS, Kind
+from harness.data.dataset import INCUMBENT, LOGGED_ORDER
+from harness.data.evidence import KINDS, Kind, Scale
 from harness.errors import count, quoted, some
 from harness.records.comparisons import Comparison, Effect, Interaction, Need, Recommendation
 from harness.records.summary import Summary, View
@@ -86,6 +87,26 @@ def figure_name(summary: Summary, view: View | None = None) -> str:
     if view in ("estimated", "true"):
         return f"{view_name(summary, view)} {summary.metric}"
     return summary.metric if view == summary.view else f"{summary.metric}, {view_name(summary, view)}"
+
+
+def basis(summary: Summary) -> str | None:
+    """What the verdict rests on, so that a misreading shows at once."""
+    data, baseline = summary.data, next((run for run in summary.runs if run.name == summary.baseline), None)
+    if baseline is None:
+        return None
+    rests_on = kind(summary).basis.format(
+        columns=f" in {some(map(quoted, data.evidence_in), 3)}" * bool(data.evidence_in),
+        scale=Scale(*data.scale or ()),
+        judges=some(map(quoted, data.model_judges), 2),
+    )
+    if baseline.kind != "baseline":
+        what = f"the {baseline.kind} run {quoted(baseline.name)}"
+    elif features := baseline.params.get("features"):
+        what = f"the best single feature, {some(map(quoted, dict.fromkeys(features)), 2)}"
+    else:
+        source = data.incumbent if baseline.name == INCUMBENT else baseline.name
+        what = source if source == LOGGED_ORDER else f"the {'model' if baseline.cost else 'scores'} in {quoted(source)}"
+    return f"This rests on {rests_on}. The baseline is {what}."
 
 
 def evidence(summary: Summary) -> str | None:

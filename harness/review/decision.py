@@ -23,6 +23,7 @@ _WHY = {
     "model_labels": ": there is only a model judge's opinion",
     "leakage": ": the test data leaks into training",
     "upside_down": ": the incumbent's scores look upside down",
+    "unmatched": ": the baseline returns no judged document",
     None: "",
 }
 
@@ -78,6 +79,8 @@ def cautions(summary: Summary, findings: Mapping[str, Finding]) -> tuple[str, ..
 def _fault(summary: Summary, verdict: Verdict) -> str:
     if verdict.reason == "upside_down":
         return f"the scores of {quoted(verdict.baseline)} look upside down, so anything would beat it"
+    if verdict.reason == "unmatched":
+        return f"{quoted(verdict.baseline)} returns no judged document, so anything would beat it"
     concerned = [run for run in summary.runs if verdict.winner is None or run.name == verdict.baseline]
     if features := list(dict.fromkeys(feature for run in concerned for feature in run.leaks)):
         who = "every challenger" if verdict.winner is None else quoted(verdict.baseline)

@@ -32,6 +32,7 @@ def describe_data(data: Dataset, source: str | None, fingerprint: str, split: st
         scale=(scale.worst, scale.best),
         left_out=data.schema.left_out,
         evidence=evidence.kind.name,
+        evidence_in=data.schema.evidence_in.get(evidence.kind.noun, ()),
         labels_are_clicks=evidence.kind is CLICKS,
         labels_are_a_models=evidence.kind is MODEL_LABELS,
         model_judges=tuple(evidence.judges.names),

@@ -65,6 +65,7 @@ def review(
         data.fingerprint,
         rounds.applied_to(data) if rounds is not None else data,
     )
+    data = replace(data, schema=replace(data.schema, cautions=(*history.cautions, *data.schema.cautions)))
     records, axes = [run.record for run in runs], swept_axes(history.requests)
     names, contest = name_runs(records, axes), hold_contest(data, runs, config, axes)
     split = split_queries(data, config.split).description if data.has_features else None

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from itertools import pairwise
 from math import ceil
+from typing import get_args
 
 import numpy as np
 
@@ -14,7 +15,16 @@ from harness.estimation.differences import Difference
 from harness.estimation.lineup import RankedRun
 from harness.estimation.relevance import RelevanceModel
 from harness.metrics.paired import detectable, interval
-from harness.records.summary import AssumedBias, EarlierReview, Sensitivity, Verdict, View, ViewComparison, view_key
+from harness.records.summary import (
+    AssumedBias,
+    EarlierReview,
+    Sensitivity,
+    Verdict,
+    View,
+    ViewComparison,
+    Withheld,
+    view_key,
+)
 from harness.review.contest import MIN_UNITS_FOR_EQUIVALENCE, Contest
 from harness.review.evaluator import Evaluator
 from harness.review.runs import against_baseline
@@ -48,7 +58,9 @@ def reach_verdict(contest: Contest, voided: bool, earlier: EarlierReview | None 
     is_unsigned = baseline.record.is_incumbent and not str(lineup.config.data.incumbent).startswith("+")
     if outcome == "better" and is_unsigned and _is_upside_down(evaluator, baseline):  # anything would beat it
         outcome, reason = "cannot_tell", "upside_down"
-    opinion = outcome if lineup.data.evidence.kind.is_opinion and reason not in ("leakage", "upside_down") else None
+    if outcome == "better" and _is_unmatched(evaluator, baseline):
+        outcome, reason = "cannot_tell", "unmatched"
+    opinion = outcome if lineup.data.evidence.kind.is_opinion and reason not in get_args(Withheld) else None
     if opinion:
         outcome, reason = "cannot_tell", "model_labels"
     others = [name for name in lineup.configurations if name in (contest.baseline, *contest.against_winner)]
@@ -100,7 +112,9 @@ def _caveats(contest: Contest, winner: str) -> tuple[str, ...]:
                 f"{quoted(run.name)} returns nothing for {count(missing, 'query')}, and scores 0 there.{rest}"
             )
         one_tie_a_query = len(run.tied.ties()) - 1 == np.count_nonzero(run.tied.sizes) < len(run.tied.rows)
-        if _is_upside_down(evaluator, run):
+        if _is_unmatched(evaluator, run):
+            caveats.append(f"{quoted(run.name)} returns no judged document. Does it spell ids as the judgments do?")
+        elif _is_upside_down(evaluator, run):
             accuracy = np.nanmean(_accuracy(evaluator, run))
             caveats.append(
                 f"{quoted(run.name)} puts only {accuracy:.0%} of judged pairs in order. Are its scores upside down?"
@@ -108,6 +122,10 @@ def _caveats(contest: Contest, winner: str) -> tuple[str, ...]:
         elif one_tie_a_query:
             caveats.append(f"{quoted(run.name)} gives all of a query's documents one score, so it ranks nothing.")
     return tuple(caveats)
+
+
+def _is_unmatched(evaluator: Evaluator, run: RankedRun) -> bool:
+    return bool(np.isnan(evaluator.lineup.data.labels[run.rows]).all())
 
 
 def _is_upside_down(evaluator: Evaluator, run: RankedRun) -> bool:

@@ -19,6 +19,7 @@ from harness.io.column_names import find
 from harness.io.delimited import as_csv
 from harness.io.layout import read_pairs
 from harness.io.letor import letor_as_written
+from harness.io.purposes import Purpose
 from harness.io.reader import Source
 from harness.io.text import decoding, format_of, ignore_progress
 from harness.io.trec import format_run
@@ -49,7 +50,7 @@ def _from_letor(files: list[Path], signature: Signature, known: Collection[str])
 
 
 def _from_table(source: Source, signature: Signature, config: DataConfig) -> tuple[pd.DataFrame, pd.DataFrame]:
-    batch, layout = read_pairs(source, replace(config, categorical=tuple(signature.categories)))
+    batch, layout = read_pairs(source, Purpose.pairs(replace(config, categorical=tuple(signature.categories))))
     for feature in signature.features:
         if feature not in signature.categories and (column := find(feature, list(batch.frame))):
             batch.frame[column] = layout.numbers(batch, column)

@@ -3,14 +3,14 @@
 import os
 import warnings
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import is_dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from harness.config import AXES, INPUT_KEYS, Config, amended, parse, plain
+from harness.config import AXES, INPUT_KEYS, Config, amended, parse, plain, stated_keys
 from harness.data.dataset import Dataset, Given
 from harness.data.runs import RunSource
 from harness.data.sheets import as_given
@@ -41,6 +41,7 @@ from harness.training.keys import (
     configure,
     executor_of,
     expand,
+    with_layout,
 )
 from harness.training.processes import load_ahead
 
@@ -152,7 +153,9 @@ class Review:
 def sweep(
     data: Any, grid: Mapping[str, Iterable[Any]], settings: Mapping[str, Any], name: str | None, root: Root
 ) -> Review:
-    loaded, settings = _as_loaded(data, settings, grid, ("data",))
+    loaded, settings = _as_loaded(
+        data, _laid_out(settings, ("data",), [*grid, *["data.path"] * (data is not None)]), grid, ("data",)
+    )
     workspace, given = _workspace(root), _frame_of(loaded) if loaded else None if data is None else _given(data)
     keys = _keys(settings, given, name, workspace)
     executor, configs, labels = executor_of(keys), *expand(grid, keys)
@@ -168,7 +171,7 @@ def sweep(
 
 def compare(data: Any, runs: Any, settings: Mapping[str, Any], name: str | None, root: Root) -> Review:
     allow_only(list(settings), ("name", MODEL_LABELS, SELF_MATCHES, *READING, *REVIEWING), "compare")
-    loaded, settings = _as_loaded(data, settings, (), READING)
+    loaded, settings = _as_loaded(data, _laid_out(settings, (*READING, MODEL_LABELS, SELF_MATCHES)), (), READING)
     workspace, table, sources = _workspace(root), None if loaded else _given(data), _run_sources(runs, data)
     keys = _keys(settings, table, name, workspace)
     config = configure(keys)
@@ -205,6 +208,11 @@ def _given(data: Any) -> Given:
     return from_nested(data) if is_nested(data) else as_given(data)
 
 
+def _laid_out(settings: Mapping[str, Any], kept: Sequence[str], given: Collection[str] = ()) -> dict[str, Any]:
+    """With the keys of `data.layout`, but for those that are `given` in another way."""
+    return {key: value for key, value in with_layout(settings, kept).items() if key in settings or key not in given}
+
+
 def _as_loaded(
     data: Any, settings: Mapping[str, Any], swept: Collection[str], kept: Sequence[str]
 ) -> tuple[Dataset | None, Mapping[str, Any]]:
@@ -217,23 +225,12 @@ def _as_loaded(
     settings = {key.lstrip("+"): value for key, value in settings.items()}
     if "data.path" in settings:
         raise ConfigError("data.path is given both as an argument and in settings. Give it once.")
-    keys = _stated(origin.config, "data.")
+    keys = stated_keys(origin.config, "data.")
     reading = {k: v for k, v in _keys(settings, None, None, _workspace(None)).items() if k.startswith("data.")}
     reading = {key: value for key, value in reading.items() if not key.startswith(_AFTER_READING)}
     if (config := configure(keys | reading).data) != origin.config:
         data = load(config, origin.frame)
     return data, {k: v for k, v in keys.items() if k.startswith(tuple(kept)) and k not in swept} | settings
-
-
-def _stated(settings: Any, prefix: str) -> dict[str, Any]:
-    """The keys that are not at their defaults."""
-    keys, usual = dict[str, Any](), type(settings)()
-    for name, value in vars(settings).items():
-        if is_dataclass(value):
-            keys |= _stated(value, f"{prefix}{name}.")
-        elif value != getattr(usual, name):
-            keys[prefix + name] = value
-    return keys
 
 
 def _frame_of(data: Dataset) -> pd.DataFrame | None:
@@ -298,7 +295,8 @@ def _run_source(source: Any, data: Any) -> RunSource:
 def _reading(config: Config, settings: dict[str, Any] | None) -> Config:
     if strange := [key for key in settings or () if not key.startswith("data.")]:
         raise ConfigError(f"Only the keys under data. say how to read labels, and {strange[0]} is not one.")
-    return parse(Config, amended(plain(config), settings or {}))
+    usual = replace(config, data=config.data.for_another_file())
+    return parse(Config, amended(plain(usual), with_layout(settings or {}, READING)))
 
 
 def _copy(table: pd.DataFrame | None, columns: list[str]) -> pd.DataFrame:

@@ -1,7 +1,7 @@
 """The `data.*` keys become a whole `Dataset`, with production's models scored, and are cached as snapshots."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -14,9 +14,10 @@ from harness.data.dataset import Dataset
 from harness.data.features import select_features
 from harness.data.inputs import OnProgress, read_dataset, side_files
 from harness.data.snapshots import open_snapshot, save
-from harness.errors import ConfigError
-from harness.files import digest, file_digest, source_digest, write_text
+from harness.errors import ConfigError, HarnessError, count
+from harness.files import bytes_digest, digest, file_digest, source_digest, write_bytes, write_text
 from harness.io.paths import beside_the_data, list_files, locate
+from harness.io.questions import Inquiry, inquiring
 from harness.io.spool import spooling_in
 from harness.rankers.production import features_of_models, with_model_baselines
 
@@ -30,6 +31,20 @@ def load(config: DataConfig, frame: pd.DataFrame | None = None) -> Dataset:
         config=config, frame=None if frame is None else frame.copy(deep=False)
     )
     return replace(data.with_features(select_features(data.schema, config.feature_rules())), origin=origin)
+
+
+def write_layout(config: DataConfig, out: Path, tell: Callable[[str], None]) -> None:
+    """All that is understood of the data, and the open questions. Answers in an earlier file are kept beside it."""
+    if out.suffix.lower() not in (".yaml", ".yml"):
+        raise ConfigError(f"out={out} must end in .yaml.")
+    with suppress(HarnessError), inquiring(inquiry := Inquiry()):  # `check` itself meets it next
+        load(replace(config, candidates=Depth(), without=None))
+    text = inquiry.as_layout(config)
+    if out.is_file() and (earlier := out.read_bytes()) != text.encode():
+        write_bytes(kept := out.with_stem(f"{out.stem}.earlier-{bytes_digest(earlier)[:6]}"), earlier)
+        tell(f"What was in {out} is kept as {kept}.")
+    write_text(out, text)
+    tell(f"Wrote {out}, with {count(len(inquiry.questions), 'open question')}. Use it with data.layout={out}")
 
 
 def load_cached(
@@ -65,6 +80,7 @@ def _is_writable(folder: Path) -> bool:
     return os.path.isdir(folder) and os.access(folder, os.W_OK)  # noqa: PTH112
 
 
+@inquiring()
 def _read(config: DataConfig, frame: pd.DataFrame | None = None, on_progress: OnProgress | None = None) -> Dataset:
     asked = replace(config, features=(*(config.features or ()), *features_of_models(config)) or None)
     data = read_dataset(asked, frame, on_progress)

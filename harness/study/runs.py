@@ -1,18 +1,15 @@
 """How runs join a study: trained by a sweep, which reuses what is finished, or imported from files and columns."""
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from uuid import uuid4
 
-import numpy as np
 import pandas as pd
 from filelock import FileLock
 
 from harness.config import Config, parse, plain
 from harness.data.dataset import Dataset, Given
-from harness.data.hashing import pair_keys
 from harness.data.runs import RunSource, read_runs
 from harness.data.snapshots import as_stored_before, open_snapshot, save
 from harness.errors import ConfigError
@@ -47,10 +44,15 @@ class Invocation:
 
 
 def _enrol(
-    invocation: Invocation, config: Config, key: str, data: Dataset, requests: Sequence[AskedCell]
+    invocation: Invocation,
+    config: Config,
+    key: str,
+    data: Dataset,
+    requests: Sequence[AskedCell] = (),
+    imported: Collection[str] = (),
 ) -> StudyFolder:
     """Add to the study of this name and key."""
-    study = _resume(invocation, key, data)
+    study = _resume(invocation, key, data, imported)
     every = [*_still_standing(study, invocation, config, data), *requests]
     study.record.requests = list({repr((request.choices, request.run)): request for request in every}.values())
     study.record.config, study.record.invocation = plain(config.shared()), invocation.id
@@ -70,7 +72,7 @@ def _still_standing(study: StudyFolder, invocation: Invocation, config: Config, 
     return [request for request in study.record.requests if (run := study.run(request.run)) and stands(run.record)]
 
 
-def _resume(invocation: Invocation, key: str, data: Dataset) -> StudyFolder:
+def _resume(invocation: Invocation, key: str, data: Dataset, imported: Collection[str]) -> StudyFolder:
     """The current study if it has this key, else a retired one that has, else a new one."""
     workspace, name = invocation.workspace, invocation.name
     current = StudyFolder.find(workspace, name)
@@ -83,26 +85,42 @@ def _resume(invocation: Invocation, key: str, data: Dataset) -> StudyFolder:
         invocation.notices.append(
             f"{name} starts anew: its data, split, metric or code changed. The old is in {shelf}."
         )
-        if _has_same_labels(current, data):
-            study.record.judgments, study.record.inputs = current.record.judgments, current.record.inputs
-            study.record.model_labels = current.record.model_labels
-        elif current.record.judgments or current.record.model_labels:
-            key = "judgments" if current.record.judgments else "data.model_labels"
-            invocation.notices.append(
-                f"Judgments added to it do not carry over. Pass them again: report {name} {key}=FILE"
-            )
+        same_rows = current.record.data == data.fingerprint and (
+            not imported or {*current.record.others} <= {*imported}
+        )
+        _carry_over(current, study, data, same_rows, shelf)
     return study
 
 
-def _has_same_labels(study: StudyFolder, data: Dataset) -> bool:
-    """Added judgments still hold if only the features have changed."""
-    if study.record.data == data.fingerprint or not (study.record.judgments or study.record.model_labels):
-        return study.record.data == data.fingerprint
-    with suppress(FileNotFoundError):
-        old = open_snapshot(study.workspace.snapshots / study.record.data)
-        same_pairs = np.array_equal(pair_keys(old.ids), pair_keys(data.ids))
-        return same_pairs and np.array_equal(old.labels, data.labels, equal_nan=True)
-    return False
+def _carry_over(earlier: StudyFolder, study: StudyFolder, data: Dataset, same_rows: bool, shelf: Path) -> None:
+    """Added judgments belong to a query and a document, and never to a row's place."""
+    rounds, lists, fault = earlier.rounds(), earlier.path / "lists", None
+    has_added = bool(len(rounds) or len(rounds.model_labels))
+    if not same_rows and (has_added or lists.exists()):
+        try:
+            old = open_snapshot(earlier.workspace.snapshots / earlier.record.data)
+        except FileNotFoundError:
+            fault = "the data that they were made for is gone"
+        else:
+            fault, rounds = _why_not_carried(old, data), rounds.carried(old, data)
+    if not (same_rows or data.schema.has_doc_ids) and lists.exists():
+        lists.rename(shelf / "lists")
+    if not has_added:
+        study.record.cautions = study.record.cautions or earlier.record.cautions
+    elif fault:
+        study.record.cautions = [f"The labels that were added before the data changed do not carry over: {fault}."]
+    else:
+        study.keep_rounds(rounds)
+        study.record.inputs = earlier.record.inputs
+
+
+def _why_not_carried(old: Dataset, new: Dataset) -> str | None:
+    if not (old.schema.has_doc_ids and new.schema.has_doc_ids):
+        return "without document ids, nothing shows which results they were about"
+    before, now = old.evidence.grades, new.evidence.grades
+    if before and now and (before.scale.worst != now.scale.worst or abs(before.scale.best - now.scale.best) > 1):
+        return f"the grades ran from {before.scale}, and now run from {now.scale}"
+    return None
 
 
 def _is_superseded(record: RunRecord, data: Dataset) -> bool:
@@ -243,7 +261,7 @@ def import_runs(
     data, runs = read_imported(config, judgments, sources)
     save(data, invocation.workspace.snapshots)
     ids = [run.record.id for run in runs]
-    study = _enrol(invocation, config, digest(study_key(config, data), sorted(ids)), data, ())
+    study = _enrol(invocation, config, digest(study_key(config, data), sorted(ids)), data, imported=ids)
     for run in runs:
         if study.run(run.record.id) is None:
             run.save(study.run_folder(run.record.id), data.ids)

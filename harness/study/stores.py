@@ -10,13 +10,10 @@ import pandas as pd
 
 from harness.config import Config, DataConfig, TrackingConfig
 from harness.data.dataset import Dataset, Given
-from harness.data.hashing import pair_keys
 from harness.data.rounds import Rounds
 from harness.errors import ConfigError
-from harness.files import digest
 from harness.io.paths import is_found, relocated
 from harness.rankers.scorer import Scorer
-from harness.records import migrations
 from harness.records.run import Run, RunRecord
 from harness.records.study import History
 from harness.records.summary import ShippedModel, Summary, read_summary
@@ -165,23 +162,16 @@ class DiskStore:
         return Scorer.open(ship(self.folder, self.folder.stored(record), fold))
 
     def judgments(self) -> Rounds:
-        judgments, record = Rounds(), self.folder.record
-        if record.judgments:
-            judgments = Rounds(migrations.judgments(pd.read_parquet(self.folder.path / record.judgments)))
-        if record.model_labels:
-            judgments = replace(judgments, model_labels=pd.read_parquet(self.folder.path / record.model_labels))
-        return judgments
+        return self.folder.rounds()
 
     def lists(self) -> list[pd.DataFrame]:
         return self.folder.lists()
 
     def keep_judgments(self, judgments: Rounds, sources: Sequence[Given]) -> None:
-        record, table, labels = self.folder.record, judgments.table, judgments.model_labels
-        human = self._keep(table, table["label"], table["probability"].fillna(0))
-        by_model = self._keep(labels, labels["judge"], labels["label"])
-        if (human, by_model) != (record.judgments, record.model_labels):
-            before = self.published()
-            record.judgments, record.model_labels = human, by_model
+        record, earlier = self.folder.record, (self.folder.record.judgments, self.folder.record.model_labels)
+        self.folder.keep_rounds(judgments)
+        if (record.judgments, record.model_labels) != earlier:
+            before, record.cautions = self.published(), []
             record.before_judgments = before.as_earlier() if before else None
         note_inputs(self.folder, [source for source in sources if isinstance(source, str) and is_found(source)])
 
@@ -199,11 +189,3 @@ class DiskStore:
 
     def published(self) -> Summary | None:
         return read_summary(self.folder.report_folder)
-
-    def _keep(self, table: pd.DataFrame, *content: pd.Series) -> str | None:
-        """The file's name, which is the same for the same content."""
-        if not len(table):
-            return None
-        name = f"judgments/{digest(sorted(zip(pair_keys(table).tolist(), *content, strict=True)))}.parquet"
-        self.folder.keep_table(name, table)
-        return name

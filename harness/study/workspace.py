@@ -13,8 +13,11 @@ import pandas as pd
 from filelock import FileLock
 
 from harness.config import Config, TrackingConfig, parse
+from harness.data.hashing import pair_keys
+from harness.data.rounds import Rounds
 from harness.errors import ConfigError, suggest
-from harness.files import staged
+from harness.files import digest, staged
+from harness.records import migrations
 from harness.records.run import RunRecord, StoredRun
 from harness.records.study import StudyRecord
 from harness.tracking.location import tracking_uri
@@ -131,6 +134,29 @@ class StudyFolder:
     def keep_table(self, name: str, table: pd.DataFrame) -> None:
         with staged(self.path / name) as draft:
             table.to_parquet(draft, index=False)
+
+    def rounds(self) -> Rounds:
+        """The judgments and model labels that were added."""
+        rounds, record = Rounds(), self.record
+        if record.judgments:
+            rounds = Rounds(migrations.judgments(pd.read_parquet(self.path / record.judgments)))
+        if record.model_labels:
+            rounds = replace(rounds, model_labels=pd.read_parquet(self.path / record.model_labels))
+        return rounds
+
+    def keep_rounds(self, rounds: Rounds) -> None:
+        """Each file's name is the same for the same content."""
+
+        def kept(table: pd.DataFrame, *content: pd.Series) -> str | None:
+            if not len(table):
+                return None
+            name = f"judgments/{digest(sorted(zip(pair_keys(table).tolist(), *content, strict=True)))}.parquet"
+            self.keep_table(name, table)
+            return name
+
+        table, labels = rounds.table, rounds.model_labels
+        self.record.judgments = kept(table, table["label"], table["probability"].fillna(0))
+        self.record.model_labels = kept(labels, labels["judge"], labels["label"])
 
     def keep_list(self, listed: pd.DataFrame) -> None:
         """So that its rows, and the chances that they had, are known when they come back."""

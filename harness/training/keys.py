@@ -5,12 +5,14 @@ import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import product
 from math import prod
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from harness.config import Config, ObjectiveConfig, amended, parse
 from harness.errors import ConfigError, suggest
+from harness.io.questions import read_layout
 from harness.training.executors import Executor, choose_executor
 
 MAX_CELLS = 10_000
@@ -22,6 +24,9 @@ READING = (
     "data.scale",
     "data.only_positives",
     "data.encoding",
+    "data.labels_by",
+    "data.model_authors",
+    "data.layout",
 )
 MODEL_LABELS, SELF_MATCHES = "data.model_labels", "data.self_matches"
 REVIEWING = ("baseline", "eval", "judge", "fail_on", "tracking")
@@ -50,6 +55,17 @@ def objective_config(keys: Mapping[str, Any]) -> dict[str, Any]:
     if name is None and target is None:
         raise ConfigError("An objective's YAML file needs a `name` or a `_target_`.")
     return {"name": name or str(target).rpartition(".")[2], "target": target, "settings": settings}
+
+
+def with_layout(keys: Mapping[str, Any], kept: Sequence[str] = ("data",)) -> dict[str, Any]:
+    """The keys, on top of those in the file that `data.layout` names. Of these, only the `kept` bear on a command."""
+    keys = dict(keys)
+    if not (file := keys.pop("data.layout", None)):
+        return keys
+    layout = read_layout(Path(file).expanduser())
+    parse(Config, amended({}, layout), f"{file}: ")
+    columns = {f"data.columns.{role}": name for role, name in (keys.pop("data.columns", None) or {}).items()}
+    return {key: value for key, value in layout.items() if key.startswith(tuple(kept))} | columns | keys
 
 
 def configure(keys: Mapping[str, Any]) -> Config:

@@ -82,7 +82,8 @@ def test_a_long_file_is_read_in_pieces_and_a_bad_line_in_a_late_one_is_named(mon
 
 def test_judgments_beside_a_log_are_the_labels_and_the_log_is_kept():
     judged = table(12)[["query", "doc", "label"]]
-    for data in (harness.load(LOG.merge(judged)), harness.load(LOG, judgments=saved(judged, "judged.csv"))):
+    together = harness.load(LOG.merge(judged), columns={"label": "label"})
+    for data in (together, harness.load(LOG, judgments=saved(judged, "judged.csv"))):
         assert dict(zip(data.docs, data.labels, strict=True)) == dict(zip(judged["doc"], judged["label"], strict=True))
         assert data.evidence.clicks.total.sum() == LOG["clicked"].sum() and data.evidence.kind is JUDGMENTS
 
@@ -98,7 +99,7 @@ def test_judged_rows_that_note_a_position_and_a_click_are_no_log():
         (LOG.assign(clicked=LOG["clicked"].fillna(1)), {}, "clicked, but has no position"),
         (LOG.assign(clicked=0), {}, "has no click"),
         (COUNTS.drop(columns="impressions"), {}, "data.columns.impressions"),
-        (LOG.assign(propensity=LOG["position"]), {}, "Is it inverted"),
+        (LOG.assign(propensity=LOG["position"]), {"columns": {"propensity": "propensity"}}, "Is it inverted"),
         (LOG.drop(columns="doc"), {}, "data.columns.doc"),
         (LOG.assign(click=0), {}, "could each be the click"),
         (LOG.drop(columns="position"), {"columns": {"click": "clicked"}}, "data.columns.position"),

@@ -72,41 +72,50 @@ def test_a_table_may_hold_several_judges_by_row_or_by_column_and_in_words(here):
 @pytest.mark.parametrize(
     "columns",
     [
-        {"llm_label": 3},
         {"GPT4 Grade": 3},
         {"label": 3, "model": "gpt-4o-mini"},
-        {"label": 3, "Annotator": "Claude 3.5 Sonnet"},
+        {"label": 3, "Annotator": "vicuna-7b"},
         {"label": 3, "source": "LLM"},
         {"label": 3, "llm_reasoning": "It is on topic."},
         {"label": 3, "judge_model": "our-own-v2"},
     ],
     ids=lambda columns: list(columns)[-1],
 )
-def test_returned_labels_that_a_model_made_are_not_taken_as_human(columns):
+def test_returned_labels_that_a_model_may_have_made_are_asked_about(columns):
     first = with_judge(FRAME)
     for returned in (first.to_judge.drop(columns="label"), first.to_judge[["query", "doc"]]):
-        second = first.with_judgments(returned.assign(**columns))
+        with pytest.raises(HarnessError, match="who made the labels"):
+            first.with_judgments(returned.assign(**columns))
+        second = first.with_judgments(returned.assign(**columns), {"data.labels_by": "model"})
         assert second.verdict.interval == first.verdict.interval and not second.verdict.unjudged.calibrated
         assert [judge.labelled for judge in judges_in(second).judges] == [len(returned)]
 
 
-@pytest.mark.parametrize(
-    "columns", [{"annotator": "Maria"}, {"model": "bm25"}, {"source": "editor"}, {"llm_label": 1, "model": "gpt-4o"}]
-)
-def test_human_labels_stay_human(columns):
+def test_returned_labels_whose_own_name_says_that_a_model_made_them_are_not_taken_as_human():
     first = with_judge(FRAME)
-    assert first.with_judgments(answered(first.to_judge, FRAME).assign(**columns)).verdict.unjudged.calibrated
+    second = first.with_judgments(first.to_judge.drop(columns="label").assign(llm_label=3))
+    assert second.verdict.interval == first.verdict.interval and judges_in(second).judges
+
+
+@pytest.mark.parametrize(
+    ("columns", "keys"),
+    [({"annotator": "first"}, {"data.labels_by": "people"}), ({"llm_label": 1, "model": "gpt-4o"}, {})],
+)
+def test_human_labels_stay_human(columns, keys):
+    first = with_judge(FRAME)
+    assert first.with_judgments(answered(first.to_judge, FRAME).assign(**columns), keys).verdict.unjudged.calibrated
 
 
 def test_one_file_may_mix_people_and_models(here, expected):
     write_runs()
     people, model = (
-        IDS.assign(label=FRAME["label"], rater="Maria").dropna(),
+        IDS.assign(label=FRAME["label"], rater="first").dropna(),
         IDS.assign(label=FRAME["fair"], rater="gpt-4o"),
     )
     pd.concat([model, people]).to_csv("all.csv", index=False)
-    assert harness.compare("all.csv", RUNS).verdict.interval == pytest.approx(expected.interval)
-    data = harness.load(FRAME[["query", "doc", *RUNS]], judgments="all.csv")
+    review = harness.compare("all.csv", RUNS, {"data.model_authors": ["gpt*"]})
+    assert review.verdict.interval == pytest.approx(expected.interval)
+    data = harness.load(FRAME[["query", "doc", *RUNS]], judgments="all.csv", model_authors=["gpt-4o"])
     assert data.evidence.judges.names == ["gpt-4o"] and np.sum(~np.isnan(data.labels)) == len(people)
 
 
@@ -129,7 +138,7 @@ def test_qrels_and_letor_files_can_be_declared_a_models(here):
         (None, "neither a column nor a file"),
         ("query,doc,model_label\nq0,d0,\n", "filled in"),
         ("query,doc,label\nq0,other,1\n", "Make the ids alike"),
-        ("query,doc,label\nq0,d0,1\nq0,d1,I cannot say\n", "line 3"),
+        ("query,doc,label\nq0,d0,great\nq0,d1,I cannot say\n", "data.grades"),
         ("query,doc,a,b\nq0,d0,1,2\n", "needs the columns"),
     ],
 )

@@ -180,14 +180,14 @@ def test_judgments_in_a_file_of_their_own(here):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("a.csv", TWICE, "a.csv, lines 2 and 4 and 5.*data.duplicates"),
+        ("a.csv", TWICE, "(?s)a.csv, lines 2 and 4 and 5.*data.duplicates"),
         ("a.csv", "query,doc,label,x\nq,a,1,1\nq,a,1,2\n", "lines 2 and 3.*different features"),
         ("a.csv", "query,label,x\nq,1,1\n\nq,0,2\nq,0,#DIV/0!\n", "line 5: column 'x'"),
         ("a.csv", "query,label,x\nq,1,1\nq,good,2\n", "line 3.*data.grades"),
         ("a.csv", 'query,label,x\nq,1,"1,234"\nq,0,12\n', "line 2.*thousands"),
         ("a.csv", "query,label,x\nq,1,1\nq,0,1,5\n", "line 3: 4 cells"),
         ("a.csv", "query,label,x\n,1,1\n", "line 2: column 'query' is empty"),
-        ("a.csv", "query,label,grade\nq,1,1\n", "data.columns.label"),
+        ("a.csv", "query,label,grade\nq,1,0\nq,0,1\n", "data.columns.label"),
         ("a.csv", "query,clicks\nq,1\n", "data.columns.label"),
         ("a.csv", "search,label\nq,1\n", "data.columns.query"),
         ("a.csv", "query,label,x,x\nq,1,1,2\n", "two columns named 'x'"),
@@ -259,7 +259,7 @@ def test_what_is_written_is_read_back(rows, name):
     data = load(content, name)
     in_file_order = np.argsort(data.column("input_order"))
     assert list(zip(data.queries[in_file_order], data.docs[in_file_order], strict=True)) == list(
-        zip(frame["query"], frame["doc"], strict=True)
+        zip(frame["query"].str.normalize("NFC"), frame["doc"].str.normalize("NFC"), strict=True)
     )
     np.testing.assert_array_equal(data.features[in_file_order], frame[["a", "b"]].to_numpy(np.float32))
     assert_same(harness.load(data.to_frame()), data)

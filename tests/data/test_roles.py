@@ -11,7 +11,7 @@ from harness.data.split_leaks import find_split_leaks
 from harness.data.splits import split_queries
 
 NOT_FEATURES = {
-    "a label": "rating llm_label target y truth y_true GPT4_Grade label_v2 relevance_score rater_1 llm_score",
+    "a label": "rating llm_label target y truth y_true label_v2 relevance_score rater_1 llm_score",
     "an outcome": "clicked is_clicked clicks booking_bool gross_bookings_usd dwell_time_ms addToCart purchased",
     "a display position": "position Rank displayPosition serp_pos",
     "a weight": "weight sample_weight propensity",

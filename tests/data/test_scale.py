@@ -38,7 +38,7 @@ def test_a_scale_from_one_is_the_same_data_as_one_from_zero():
         (LABEL - 2, r"data\.scale=\[-2,1\]", {"scale": [-2, 1]}, LABEL),
         (LABEL - 1, "data.negative=unjudged", {"negative": "unjudged"}, (LABEL - 1).where(LABEL > 0)),
         ((LABEL + 1) / 4, r"data\.scale=\[0\.25,1\]", {"scale": [0.25, 1]}, LABEL / 4),
-        (LABEL.where(SHALLOW, 9), "data.grades='{9:null}'", {"grades": {9: None}}, LABEL.where(SHALLOW)),
+        (LABEL.where(SHALLOW, 9), "'data.grades={9:null}'", {"grades": {9: None}}, LABEL.where(SHALLOW)),
         (10 * LABEL + 10, r"data\.scale=\[10,40\]", {"scale": [10, 40]}, 10 * LABEL),
         ((LABEL + 1).mask(FRAME.index == 3, 0), "mend the zeros", {"scale": [0, 4]}, None),
     ],

@@ -12,7 +12,7 @@ from harness.data.evidence import KINDS, HumanGrades, Kind
 from harness.estimation.estimator import Modelled
 from harness.report.pages import markdown
 
-VOTES = Kind("votes", "votes", known="voted on", covered="voted on", unknown="Results without a vote")
+VOTES = Kind("votes", "votes", "readers' votes", known="voted on", covered="voted on", unknown="Results without a vote")
 
 
 class Votes(HumanGrades):
