@@ -101,7 +101,7 @@ _NAMES_NOBODY = re.compile(
 )
 _AUTHOR = re.compile(
     r"(.*(judge|annotator|assessor|rater|label+er|grader|evaluator|llm).*|(judg|rat|label+|annotat|grad|assess)edby)"
-    r"|label(source|type|origin)|(judge?ment|grade|rating)(source|type|origin)|model(name|id|version)"
+    r"|(label|judge?ment|grade|rating)(source|type|origin|model)|model(name|id|version)"
 )
 _EXPLANATION = {"prompt", "reason", "reasoning", "rationale", "explanation", "justification", "completion"}
 _ORIGIN = {"model", "source", "author", "origin", "by", "provider", "engine", "method", "system", "agent", "reviewer"}
@@ -156,8 +156,8 @@ def is_a_rating(name: str) -> bool:
 
 
 def is_model_label(name: str) -> bool:
-    """Whether a column's name says that it holds a model's labels, as `llm_grade` does."""
-    return bool(_OF_A_MODEL & set(_words(name))) and speaks_of_labels(name)
+    """Whether a column's name says that it holds a model's labels, as `llm_grade` does. `label_model` names the model."""
+    return bool(_OF_A_MODEL & set(_words(name))) and speaks_of_labels(name) and _words(name)[-1] != "model"
 
 
 def has_a_maker(name: str) -> bool:

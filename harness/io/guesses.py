@@ -209,7 +209,7 @@ class Guesses:
         values = self._numbers(name)
         if names.is_plainly_a_label(name):
             return None
-        if values.nunique() > _MAX_GRADES and (values.dropna() % 1).any():
+        if values.nunique() > _MAX_GRADES:
             return "It holds scores, such as an engine gives, and not grades."
         if doc := self._roles.get("doc"):
             queries = self._frame[self._roles["query"][0]]
@@ -228,6 +228,10 @@ class Guesses:
     def _could_be_a_feature(self, role: str, name: str) -> bool:
         if role == "impressions":  # a row of one impression has at most one click
             return bool(as_flags(self._frame[self._roles["click"][0]]).max() <= 1 < self._numbers(name).max())
+        if role == "randomised" and (session := self._roles.get("session")):
+            searches = [self._frame[each] for each in (*session, *self._roles["query"])]
+            if self._frame[name].groupby(searches).nunique().max() > 1:  # it is not a search that it marks
+                return True
         return role == "propensity" or names.simplify(name) == "random"
 
     def _may_name_the_author(self, name: str) -> bool:

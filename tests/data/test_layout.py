@@ -5,12 +5,15 @@ import pytest
 
 import harness
 from harness.config import DataConfig, parse
-from harness.io.layout import Layout, Purpose
+from harness.io.layout import Layout
+from harness.io.purposes import Purpose
 
 
 def batch_and_purpose(names, **keys):
     purpose = Purpose.candidates(parse(DataConfig, keys))
-    return purpose.table(pd.DataFrame({name: [1, 2] for name in names.split()})).whole(), purpose
+    return purpose.table(
+        pd.DataFrame({name: [1, 2] if name != "grade" else [2, 1] for name in names.split()})
+    ).whole(), purpose
 
 
 @pytest.mark.parametrize(
@@ -32,7 +35,7 @@ def test_a_stated_role_comes_first_and_then_the_likeliest_name(names, stated, ex
     ("names", "role"), [("qid query_id label", "query"), ("qid doc doc_id label", "doc"), ("qid label grade", "label")]
 )
 def test_two_equally_likely_names_are_a_question(names, role):
-    with pytest.raises(harness.DataError, match=f"could each be the {role}. Set data.columns.{role}"):
+    with pytest.raises(harness.DataError, match=rf"could each be the {role}\.\s+data.columns.{role}="):
         Layout.of(*batch_and_purpose(names))
 
 
@@ -40,5 +43,5 @@ def test_two_equally_likely_names_are_a_question(names, role):
     ("names", "query", "session"), [("search_id", "search_id", None), ("search_id query", "query", "search_id")]
 )
 def test_a_search_is_a_query_of_its_own_only_if_the_log_names_no_other(names, query, session):
-    layout = Layout.of_log(*batch_and_purpose(f"{names} doc position clicked"))
+    layout = Layout.of(*batch_and_purpose(f"{names} doc position clicked"))
     assert (layout.one("query"), layout.one("session")) == (query, session)

@@ -62,6 +62,15 @@ DOUBTFUL = {
         columns("impressions=imps", "impressions=none"),
     ),
     "a random flag": (LOG.assign(random=LOG["session"] % 2), columns("randomised=random", "randomised=none")),
+    "a flag that varies within a search": (
+        LOG.assign(shuffled=LOG.index % 2),
+        columns("randomised=shuffled", "randomised=none"),
+    ),
+    "whole scores called relevance": (
+        ROWS.drop(columns="label").assign(relevance=(ROWS["a"] * 20 + 99).round()),
+        columns("label=relevance", "label=none"),
+    ),
+    "the label's model": (ROWS.assign(label_model="wombat"), WHO),
     "an unheard-of model": (ROWS.assign(grader="wombat-3b"), WHO),
     "reasons": (ROWS.assign(rationale="It is about " + ROWS["doc"]), [*WHO, 'data.model_authors=["*"]']),
     "any column that goes with the label": (ROWS.assign(label=HALF, via=HALF.notna().map({True: "wombat"})), WHO),
