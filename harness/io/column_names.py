@@ -156,7 +156,7 @@ def is_a_rating(name: str) -> bool:
 
 
 def is_model_label(name: str) -> bool:
-    """Whether a column's name says that it holds a model's labels, as `llm_grade` does. `label_model` names the model."""
+    """Whether a column's name says that it holds a model's labels, as `llm_grade` does and `label_model` does not."""
     return bool(_OF_A_MODEL & set(_words(name))) and speaks_of_labels(name) and _words(name)[-1] != "model"
 
 
