@@ -14,6 +14,7 @@ from harness.io.paths import PARTS
 
 LARGE_ROWS = 100_000
 _FIFTHS = 5  # a single split trains on three fifths, validates on one and tests on one
+_LEAST_PAST = 0.1  # of the queries; a model that learns from fewer would lose for want of data
 
 
 class Fold(NamedTuple):
@@ -28,6 +29,7 @@ class Split(NamedTuple):
     folds: list[Fold]
     description: str
     keeps_units: bool = False  # no two related queries are on different sides
+    by_time: bool = False
 
     @property
     def tested(self) -> Array:
@@ -48,7 +50,7 @@ def split_queries(data: Dataset, config: SplitConfig) -> Split:
     elif data.has("time"):
         if config.folds not in (None, 1):
             raise ConfigError("data.columns.time makes one split, past against future. Leave split.folds unset.")
-        split = _by_time(data, units)
+        split = _by_time(data, keys)
     else:
         count = config.folds or (_FIFTHS if len(data) <= LARGE_ROWS else 1)
         if count == 1:
@@ -107,15 +109,56 @@ def _given(names: Array, keys: Array) -> Split:
     return Split([_with_validation(train, valid | test, keys)], description)
 
 
-def _by_time(data: Dataset, units: Array) -> Split:
-    """A query or group counts from its last row, so that training never sees past the cut."""
-    last = pd.Series(np.maximum.reduceat(data.column("time"), data.offsets[:-1]))
-    times = last.groupby(units).transform("max").to_numpy()
+def latest_queries(data: Dataset) -> Array:
+    """A mask of about the last fifth in time. Queries of one moment are never parted."""
+    times = _query_times(data)
     moments, counts = np.unique(times, return_counts=True)
-    if len(moments) < 3:
-        raise DataError("data.columns.time needs queries at three or more distinct times.")
-    before = np.cumsum(counts) / len(times)
-    second = int(np.abs(before[1:-1] - 0.8).argmin()) + 1
-    first = int(np.abs(before[:second] - 0.6).argmin())
-    train, test = times <= moments[first], times > moments[second]
-    return Split([Fold(train, ~(train | test), test)], "one split by time, the latest queries for testing")
+    if len(moments) < 2:
+        raise DataError(
+            "data.columns.time needs queries at two or more distinct times, and a query counts from its last row. "
+            "Give each search an id of its own."
+        )
+    later = 1 - np.cumsum(counts[:-1]) / len(times)
+    return np.asarray(times > moments[np.abs(later - 1 / _FIFTHS).argmin()])
+
+
+def _query_times(data: Dataset) -> Array:
+    """A query counts from its last row, so that training never sees past the cut."""
+    return np.asarray(np.maximum.reduceat(data.column("time"), data.offsets[:-1]))
+
+
+def _by_time(data: Dataset, keys: Array) -> Split:
+    """A unit that spans the cut serves one side, and its queries on the other side are left out."""
+    late, units = latest_queries(data), np.unique(keys, return_inverse=True)[1]
+    if np.mean(~late) < _LEAST_PAST:
+        raise DataError(
+            f"{late.sum():,} of {len(late):,} queries have a row at the last time in data.columns.time, which leaves "
+            "too few to train on. Give finer times and each search an id of its own, or leave the key unset."
+        )
+    tests = _testing_units(np.bincount(units, ~late), np.bincount(units, late))[units]
+    past, test = ~late & ~tests, late & tests
+    valid = past.copy()
+    valid[past] = _latest_units(_query_times(data)[past], units[past])
+    description = "one split by time, the latest queries for testing"
+    if left_out := int(np.sum(~past & ~test)):
+        description += f", without {left_out:,} that are related to one across the cut"
+    return Split([Fold(past & ~valid, valid, test)], description, by_time=True)
+
+
+def _testing_units(before: Array, after: Array) -> Array:
+    """From each unit's queries before and after the cut. The largest go first, to the side that is short."""
+    tests = before == 0
+    past, future = before[after == 0].sum(), after[tests].sum()
+    spanning = np.flatnonzero(before * after)
+    for unit in spanning[np.argsort(-(before + after)[spanning], kind="stable")]:
+        tests[unit] = (_FIFTHS - 1) * (future + after[unit] / 2) < past + before[unit] / 2
+        past, future = (past, future + after[unit]) if tests[unit] else (past + before[unit], future)
+    return np.asarray(tests)
+
+
+def _latest_units(times: Array, units: Array) -> Array:
+    """A mask of about a quarter of these queries: the latest whole units that fit."""
+    each = pd.Series(times).groupby(units).agg(["mean", "size"]).sort_values("mean", ascending=False, kind="stable")
+    room = max(round(len(times) / (_FIFTHS - 1)), each["size"].min())
+    sizes = each["size"][each["size"] <= room]
+    return np.isin(units, sizes.index[sizes.cumsum() - sizes / 2 <= room])
