@@ -195,11 +195,17 @@ class Dataset:
     def with_leaks(self) -> "Dataset":
         """The data, with the features that know the label noted in its schema."""
         basis = self.evidence.deciding
-        counts = basis.known
-        if self.has("unit"):  # related queries repeat each other, which would make any feature look all-knowing
-            counts = counts & (self.column("unit") == owners(self.offsets))
-        labels = np.where(counts, np.nan_to_num(basis.labels), np.nan)
-        leaks = find_feature_leaks(self.features, self.feature_names, labels, self.offsets, basis.scale.worst)
+        labels = np.where(basis.known, np.nan_to_num(basis.labels), np.nan)
+        independent = self.column("unit") == owners(self.offsets) if self.has("unit") else np.ones(len(self), bool)
+        leaks = find_feature_leaks(
+            self.features,
+            self.feature_names,
+            labels,
+            self.offsets,
+            self.candidates["doc"],
+            independent,
+            basis.scale.worst,
+        )
         return replace(self, schema=replace(self.schema, leaks=leaks))
 
     def pooled(self, depth: int) -> "Dataset":

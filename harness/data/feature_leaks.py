@@ -3,13 +3,15 @@
 import json
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from harness.arrays import Array, kept_offsets, owners, spread, totals
+from harness.data.target_encodings import find_encodings
 from harness.errors import quoted
 
 # Of pairs of unequal grade. The best honest feature in the public sets orders 91% of them.
@@ -32,6 +34,15 @@ _MOST, _NOISY_EXCEPTIONS = 0.5, 0.1
 # So one value must stand out from its neighbours, or else account for much of the grade by itself.
 _MIN_NEIGHBOURS_EXCEPTIONS = 0.6
 _WIDE_COVERAGE = 0.25
+# An exact match is rare, and nearly always relevant. So a flag must mark more of the grade, the more so if it errs.
+_FLAG_COVERAGE = 0.1
+# Other features foresee an exact match among rows of one grade. They cannot foresee which of those was bought.
+_MIN_FORESEEN, _MIN_ROWS = 0.85, 20  # an AUC, and the rows on either side of it
+# Cohen's κ of a copy of the label. An honest flag agrees with two grades more easily than a score does with several.
+_MIN_KAPPA, _MIN_KAPPA_OF_FLAG = 0.6, 0.65
+# A score that errs is near the mark. A copy that errs is anywhere, and so is known at a lower κ.
+_MIN_KAPPA_IF_WILD, _WILD = 0.35, 0.6
+_MIN_COPIED, _LONGEST_SCALE = 100, 12  # rows, and distinct values
 _MAX_GRADES = 5
 _SHOWN = 2
 
@@ -57,33 +68,62 @@ class _Target:
     def coverage(self, rows: Array) -> float:
         return float(self.holds[rows].sum() / self.holds.sum())
 
-    def is_given_away_by(self, rows: Array, allowed: float = _MAX_EXCEPTIONS) -> bool:
+    def is_given_away_by(self, rows: Array, allowed: float = _MAX_EXCEPTIONS, is_flag: bool = False) -> bool:
         coverage, exceptions = self.coverage(rows), self.exceptions(rows)
-        if coverage < _MIN_COVERAGE or exceptions > (allowed if coverage >= _MOST else _MAX_EXCEPTIONS):
+        needed = (_WIDE_COVERAGE if exceptions else _FLAG_COVERAGE) if is_flag else _MIN_COVERAGE
+        if coverage < needed or exceptions > (allowed if coverage >= _MOST else _MAX_EXCEPTIONS):
             return False
         surprise = -np.log(self.chance[rows][self.holds[rows]]).sum()
         return bool(surprise >= (_SURPRISE_IF_EXACT if coverage == 1 and exceptions == 0 else _MIN_SURPRISE))
 
 
+class _Giveaway(NamedTuple):
+    finding: str
+    marked: Array | None = None  # the rows, if a match could have marked them
+
+
 def find_feature_leaks(
-    features: Array, names: Sequence[str], labels: Array, offsets: Array, worst_grade: float = 0.0
+    features: Array,
+    names: Sequence[str],
+    labels: Array,
+    offsets: Array,
+    docs: pd.Series,
+    independent: Array,
+    worst_grade: float = 0.0,
 ) -> tuple[FeatureLeak, ...]:
-    """Rows must be in an order that owes nothing to their labels, so that the first ones are a fair sample."""
-    rows, offsets = _sample(labels, offsets)
+    """Rows must be in an order that owes nothing to their labels, so that the first ones are a fair sample.
+
+    `independent` masks one query of each unit. The rest repeat it, which would make any feature look all-knowing.
+    """
+    rows, kept = _sample(np.where(independent, labels, np.nan), offsets)
     if not len(rows) or not len(names):
         return ()
-    labels, (better, worse) = labels[rows], _pairs(labels[rows], offsets)
-    irrelevant, *grades = _targets(labels, offsets, worst_grade)
-    leaks = []
-    for name, values in zip(names, np.ascontiguousarray(features[rows].T), strict=True):
+    found = find_encodings(features, labels + worst_grade, offsets, docs)
+    found |= _telling_features(np.ascontiguousarray(features[rows].T), labels[rows] + worst_grade, kept, found)
+    return tuple(FeatureLeak(names[place], found[place]) for place in sorted(found))
+
+
+def _telling_features(columns: Array, labels: Array, offsets: Array, known: Collection[int]) -> dict[int, str]:
+    """The findings, by the features' places. `known` are those that are leaks already."""
+    (better, worse), (irrelevant, *grades) = _pairs(labels, offsets), _targets(labels, offsets)
+    scale, found = np.unique(labels), dict[int, list[_Giveaway]]()
+    for place, values in enumerate(columns):
         if (
             len(better) >= _MIN_PAIRS
             and (accuracy := _pair_accuracy(values, labels, better, worse)) >= MIN_PAIR_ACCURACY
         ):
-            leaks.append(FeatureLeak(name, f"alone puts {accuracy:.1%} of the pairs of unequal grade in order"))
-        elif finding := next(_giveaways(values, grades, irrelevant), None):
-            leaks.append(FeatureLeak(name, finding))
-    return tuple(leaks)
+            found[place] = [_Giveaway(f"alone puts {accuracy:.1%} of the pairs of unequal grade in order")]
+        elif giveaways := [*_giveaways(values, grades, irrelevant), *_copies(values, labels, scale, offsets)]:
+            found[place] = giveaways
+    if not found:
+        return {}
+    honest = np.delete(columns, [*found, *known], axis=0)
+    return {
+        place: finding
+        for place, giveaways in found.items()
+        for finding, marked in reversed(giveaways)
+        if marked is None or not _is_foreseen(marked, labels, honest)
+    }
 
 
 def describe_leaks(leaks: Sequence[FeatureLeak]) -> tuple[str, str]:
@@ -143,7 +183,7 @@ def _pair_accuracy(values: Array, labels: Array, better: Array, worse: Array) ->
     return 0.5 + 0.5 * max(*as_numbers, margin(means))
 
 
-def _targets(labels: Array, offsets: Array, worst_grade: float) -> list[_Target]:
+def _targets(labels: Array, offsets: Array) -> list[_Target]:
     """Being irrelevant, then reaching each grade above that."""
 
     def target(words: str, holds: Array) -> _Target:
@@ -152,16 +192,17 @@ def _targets(labels: Array, offsets: Array, worst_grade: float) -> list[_Target]
     lowest, *grades = np.unique(labels)
     grades = grades[:: -(-len(grades) // _MAX_GRADES)]
     return [
-        target(f"the label {lowest + worst_grade:g}", labels == lowest),
-        *(target(f"a label of at least {grade + worst_grade:g}", labels >= grade) for grade in grades),
+        target(f"the label {lowest:g}", labels == lowest),
+        *(target(f"a label of at least {grade:g}", labels >= grade) for grade in grades),
     ]
 
 
-def _giveaways(values: Array, grades: Sequence[_Target], irrelevant: _Target) -> Iterator[str]:
+def _giveaways(values: Array, grades: Sequence[_Target], irrelevant: _Target) -> Iterator[_Giveaway]:
     """A value that marks irrelevant rows is no leak: an honest score of 0 does that, and so may a few empty cells."""
 
-    def finding(state: str, rows: Array, target: _Target) -> str:
-        return f"gives the label away: {target.holds[rows].sum():,} of {len(rows):,} rows {state} have {target.words}"
+    def finding(state: str, rows: Array, target: _Target) -> _Giveaway:
+        words = f"gives the label away: {target.holds[rows].sum():,} of {len(rows):,} rows {state} have {target.words}"
+        return _Giveaway(words, None if target is irrelevant else rows)
 
     missing = np.isnan(values)
     if missing.any():
@@ -172,11 +213,12 @@ def _giveaways(values: Array, grades: Sequence[_Target], irrelevant: _Target) ->
                 yield finding(state, rows, irrelevant)
     order = np.argsort(values)[: np.sum(~missing)]
     distinct, starts, sizes = np.unique(values[order], return_index=True, return_counts=True)
+    is_flag = len(distinct) == 2
     if len(distinct) > 1 and sizes.max() > len(order) / 4:  # a default, such as 0 for "nothing happened"
         usual = distinct[sizes.argmax()]
         rows = order[values[order] != usual]
         state = f"where it is not {usual:g}"
-        yield from (finding(state, rows, t) for t in grades if t.is_given_away_by(rows, _NOISY_EXCEPTIONS))
+        yield from (finding(state, rows, t) for t in grades if t.is_given_away_by(rows, _NOISY_EXCEPTIONS, is_flag))
     for target in grades:
         hits = np.add.reduceat(target.holds[order], starts, dtype=int) if len(order) else sizes
         for place in np.flatnonzero((hits >= _MIN_COVERAGE * target.holds.sum()) & (hits > 0.9 * sizes)):
@@ -184,5 +226,57 @@ def _giveaways(values: Array, grades: Sequence[_Target], irrelevant: _Target) ->
             rows = order[start : start + size]
             neighbours = np.append(order[max(start - size, 0) : start], order[start + size : start + 2 * size])
             stands_out = target.exceptions(neighbours) >= _MIN_NEIGHBOURS_EXCEPTIONS
-            if (stands_out or target.coverage(rows) >= _WIDE_COVERAGE) and target.is_given_away_by(rows):
+            if (stands_out or target.coverage(rows) >= _WIDE_COVERAGE) and target.is_given_away_by(
+                rows, is_flag=is_flag
+            ):
                 yield finding(f"where it is {distinct[place]:g}", rows, target)
+
+
+def _is_foreseen(marked: Array, labels: Array, others: Array) -> bool:
+    """Whether another feature tells the marked rows from the rest of their commonest grade."""
+    grades, counts = np.unique(labels[marked], return_counts=True)
+    peers = np.flatnonzero(labels == grades[counts.argmax()])
+    is_marked = np.isin(peers, marked)
+    if min(size := is_marked.sum(), rest := len(peers) - is_marked.sum()) < _MIN_ROWS:
+        return False
+    table = pd.DataFrame(others[:, peers].T)
+    scores = table.loc[:, table.nunique() > 2]  # a flag may record the very same event
+    ranks = scores.rank(na_option="top").to_numpy()
+    aucs = (ranks[is_marked].sum(axis=0) - size * (size + 1) / 2) / (size * rest)
+    return bool(np.any(np.abs(aucs - 0.5) >= _MIN_FORESEEN - 0.5))
+
+
+def _copies(values: Array, labels: Array, scale: Array, offsets: Array) -> Iterator[_Giveaway]:
+    """A second rater, or the label before some corrections: the same grades, under these names or others."""
+    rows = np.flatnonzero(~np.isnan(values))
+    if len(rows) < _MIN_COPIED or not 1 < len(distinct := np.unique(values[rows])) <= len(scale) + 1 <= _LONGEST_SCALE:
+        return
+    levels, grades, query = np.searchsorted(distinct, values[rows]), np.searchsorted(scale, labels), owners(offsets)
+    readings = [pd.Index(scale).get_indexer(distinct)]
+    readings += [np.arange(len(scale)), np.arange(len(scale))[::-1]] if len(distinct) == len(scale) else []
+    in_query = np.zeros((len(offsets) - 1, len(scale) + 1))  # the last column is for a value that is no grade
+    np.add.at(in_query, (query, grades), 1)
+    for reading in readings:
+        given, true = reading[levels], grades[rows]
+        agrees = given == true
+        # Chance is to agree with another row of the query, so that knowing only the query counts for nothing.
+        chance = np.mean((in_query[query[rows], given] - agrees) / np.maximum(np.diff(offsets)[query[rows]] - 1, 1))
+        kappa, is_flag = (agrees.mean() - chance) / max(1 - chance, 1e-9), len(distinct) == 2
+        if len(rows) * (1 - chance) >= _MIN_SURPRISE and (
+            kappa >= (_MIN_KAPPA_OF_FLAG if is_flag else _MIN_KAPPA)
+            or (kappa >= _MIN_KAPPA_IF_WILD and not is_flag and _errs_wildly(given, true))
+        ):
+            finding = f"is a copy of the label: it gives the same grade in {agrees.mean():.0%} of {len(rows):,} rows"
+            yield _Giveaway(finding, rows[given == given.max()] if is_flag else None)
+
+
+def _errs_wildly(given: Array, true: Array) -> bool:
+    """Whether a wrong grade is given about as readily to rows far below it as to its neighbours, and far above it."""
+    sizes, wrong = np.bincount(true, minlength=given.max() + 1), (given != true) & (given >= 0)
+    given, true = given[wrong], true[wrong]
+    gaps = np.arange(len(sizes))[:, None] - np.arange(len(sizes))
+    for side in (1, -1):
+        expected = np.sum(((side * gaps > 1) @ sizes / np.maximum((gaps != 0) @ sizes, 1))[given])
+        if expected < _MIN_ROWS or np.sum(side * (given - true) > 1) < _WILD * expected:
+            return False
+    return True
