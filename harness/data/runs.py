@@ -141,7 +141,7 @@ def _described(rows: pd.DataFrame, sheet: Sheet, columns: Columns) -> tuple[pd.D
     shown = rows[[]]
     if len(sheet.shown.columns):
         shown = sheet.shown.groupby(pair_keys(sheet.rows)).first().reindex(pair_keys(rows)).set_axis(rows.index)
-    for role in ("text", "group", "segment", "date"):
+    for role in ("text", "group", "segment", "date", "time"):
         if role in sheet.rows:
             rows[role] = rows["query"].map(sheet.rows.groupby("query")[role].first()).astype(sheet.rows[role].dtype)
         elif names := columns.stated.get(role):

@@ -84,7 +84,7 @@ class Sheet:
     def of(cls, data: Dataset) -> "Sheet":
         """As judgments for runs that exist already: its features and baselines are columns of scores."""
         order, evidence = np.argsort(data.column("input_order")), data.evidence
-        rows = data.candidates.filter(["query", "doc", "text", "group", "segment", "date"]).assign(
+        rows = data.candidates.filter(["query", "doc", "text", "group", "segment", "date", "time"]).assign(
             place=np.arange(len(data))
         )
         if grades := evidence.grades:
@@ -104,7 +104,7 @@ class Sheet:
             scores,
             clicks,
             decided=(grades.scale, grades.only_positives) if grades else None,
-            schema=Schema(has_doc_ids=data.schema.has_doc_ids),
+            schema=Schema(roles=data.schema.roles, has_doc_ids=data.schema.has_doc_ids),
             columns=data.schema.evidence_in,
         )
 
@@ -232,7 +232,8 @@ def _table_of_judgments(source: Source, purpose: Purpose, notes: list[str]) -> S
         batch = Batch(batch.frame[~is_lone].reset_index(drop=True), batch.origin[~is_lone].reset_index(drop=True))
     sheet = _sheet(batch, layout, purpose.config, notes)
     rows = sheet.rows.assign(label=np.nan) if layout.many("model_label") and "label" not in sheet.rows else sheet.rows
-    return replace(sheet, rows=rows, form="qrels" if is_beirs else "table", scores=batch.frame, clicks=clicks)
+    sheet = replace(sheet, rows=rows, schema=replace(sheet.schema, roles=layout.by_column))
+    return replace(sheet, form="qrels" if is_beirs else "table", scores=batch.frame, clicks=clicks)
 
 
 def _lines_of_judgments(paths: Sequence[Path], form: Form, config: DataConfig, notes: list[str]) -> Sheet:

@@ -15,7 +15,7 @@ from harness.data.dataset import Dataset
 from harness.data.evidence import LaterRounds
 from harness.data.feature_leaks import FeatureLeak
 from harness.data.hashing import pair_keys
-from harness.data.splits import Split, split_queries
+from harness.data.splits import Split, latest_queries, split_queries
 from harness.estimation.differences import Measurement
 from harness.estimation.examination import Curve, fit_curve
 from harness.metrics.collection import Collection
@@ -73,6 +73,8 @@ class Lineup:
             tested = tested & (totals(~np.isnan(data.incumbent.given), data.offsets) > 0)
         if split:
             tested, validated = tested & split.tested, validated & split.validated
+        elif data.has("time"):
+            tested = validated = tested & latest_queries(data)
         collection = Collection.of(data, tested | validated, config.eval.conventions)
         ranked = [RankedRun.of(name, run, collection) for name, run in runs.items()]
         return cls(config, collection, split, tested[collection.queries], validated[collection.queries], ranked)

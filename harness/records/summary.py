@@ -27,7 +27,7 @@ FORMAT = 1
 SUMMARY, MARKDOWN, HTML = "summary.json", "report.md", "report.html"  # in a report's folder
 
 Action = Literal["ship", "keep", "judge", "more_queries", "fix_data", "either"]
-Withheld = Literal["leakage", "upside_down", "unmatched"]
+Withheld = Literal["leakage", "upside_down", "unmatched", "drift"]
 Reason = Literal["noise", "few_queries", "unjudged", "position_bias", "model_labels", Withheld]
 Severity = Literal["high", "medium", "low"]
 Status = Literal["raised", "clear", "not_assessable"]

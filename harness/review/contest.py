@@ -13,6 +13,7 @@ from harness.estimation.lineup import Lineup, RankedRun
 from harness.records.comparisons import Outcome
 from harness.records.summary import Reason
 from harness.review.evaluator import Evaluator
+from harness.review.trend import Period, contradicting, latest_periods
 
 MIN_UNITS_FOR_EQUIVALENCE = 20  # fewer queries can all agree by chance
 
@@ -83,6 +84,32 @@ class Contest:
         if self.read(difference, difference.modelled_interval):
             return "cannot_tell", self.estimator.doubt
         return "cannot_tell", "few_queries" if difference.units < MIN_UNITS_FOR_EQUIVALENCE else "noise"
+
+    @property
+    def date_role(self) -> str | None:
+        """The column of the candidates that dates the queries, unless only the latest are tested anyway."""
+        data, split = self.lineup.data, self.lineup.split
+        if data.has("time"):
+            return "time" if split and not split.by_time else None
+        return "date" if data.has("date") else None
+
+    @cached_property
+    def periods(self) -> list[Period]:
+        """The winner against the baseline, on ever later queries."""
+        if self.date_role is None or self.winner is None:
+            return []
+        lineup, differences = self.lineup, self.against_baseline[self.winner].by_query
+        data, collection, weights = lineup.data, lineup.collection, self.estimator.measurements[0].weights
+        dates = np.fmax.reduceat(data.column(self.date_role), data.offsets[:-1])[collection.queries]
+        units = np.arange(len(dates)) if collection.units is None else collection.units
+        return list(latest_periods(differences, dates, units, weights, lineup.config.eval.confidence))
+
+    @cached_property
+    def drift(self) -> Period | None:
+        """The latest queries, if they contradict the winner's outcome."""
+        if not self.periods:
+            return None
+        return contradicting(self.periods, self.outcome(str(self.winner))[0], self.lineup.config.eval.min_effect)
 
     @cached_property
     def against_winner(self) -> dict[str, Difference]:

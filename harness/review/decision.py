@@ -24,6 +24,7 @@ _WHY = {
     "leakage": ": the test data leaks into training",
     "upside_down": ": the incumbent's scores look upside down",
     "unmatched": ": the baseline returns no judged document",
+    "drift": ": the latest queries contradict the earlier ones",
     None: "",
 }
 
@@ -36,6 +37,10 @@ def decide(summary: Summary) -> Decision:
             return Decision(action="fix_data", text="Mend the errors and run again: no challenger finished.")
         return Decision(action="keep", text=f"Keep {quoted(summary.baseline)}: there is nothing to compare it with.")
     winner, baseline = quoted(verdict.winner), quoted(verdict.baseline)
+    if verdict.reason == "drift":
+        column = summary.audits["drift"].evidence.column
+        why = f"the latest queries by {quoted(column)} contradict the earlier ones about {winner} and {baseline}"
+        return Decision(action="fix_data", text=f"Set `data.columns.time={column}` before deciding: {why}.")
     if verdict.is_withheld:
         return Decision(action="fix_data", text=f"Fix the data before deciding: {_fault(summary, verdict)}.")
     if verdict.outcome == "better":

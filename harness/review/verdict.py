@@ -60,6 +60,8 @@ def reach_verdict(contest: Contest, voided: bool, earlier: EarlierReview | None 
         outcome, reason = "cannot_tell", "upside_down"
     if outcome == "better" and _is_unmatched(evaluator, baseline):
         outcome, reason = "cannot_tell", "unmatched"
+    if contest.drift and reason not in get_args(Withheld):
+        outcome, reason = "cannot_tell", "drift"
     opinion = outcome if lineup.data.evidence.kind.is_opinion and reason not in get_args(Withheld) else None
     if opinion:
         outcome, reason = "cannot_tell", "model_labels"
