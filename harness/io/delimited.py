@@ -67,9 +67,9 @@ class Delimited:
 
     def _cut(self) -> Iterator[_Piece]:
         with opened(self._path) as file:
-            start, line = file.read(MAX_LINE_BYTES), self._header_line + 1
-            rest = b"".join(start.splitlines(keepends=True)[self._header_line :])
-            while rows := rest + file.read(max(_PIECE_BYTES - len(rest), 0)) + file.readline():
+            start, line = b"".join(islice(file, self._header_line)), self._header_line + 1
+            rest = b"".join(start.splitlines(keepends=True)[self._header_line :])  # if lines end in \r alone
+            while rows := rest + file.read(_PIECE_BYTES) + file.readline():
                 count = _strict_rows(rows, self._delimiter, len(self.names))
                 if count:
                     yield _Piece(rows, range(line, line + count))
@@ -81,7 +81,14 @@ class Delimited:
     def _rewritten(self, rows: bytes, file: IO[bytes], first_line: int) -> tuple[_Piece, int]:
         """Rows as people write them made strict, and how many there were. A quoted cell may go on in the file."""
         texts, strict, lines = rows.splitlines(keepends=True), io.StringIO(), []
-        reader = csv.reader(map(bytes.decode, chain(texts, file)), delimiter=self._delimiter)
+
+        def continued() -> Iterator[bytes]:
+            yield from texts
+            for text in file:
+                texts.extend(more := text.splitlines(keepends=True))
+                yield from more
+
+        reader = csv.reader(map(bytes.decode, continued()), delimiter=self._delimiter)
         writer, width = csv.writer(strict, delimiter=self._delimiter), len(self.names)
         is_quepids = [name.strip().lower() for name in self.names] == _QUEPID_HEADER
         for line, cells in enumerate(reader, first_line):
@@ -102,9 +109,9 @@ class Delimited:
 
         if types and not self._has_decimal_commas:
             with suppress(pl.exceptions.ComputeError):  # some cell is not a plain number
-                return read_cells(rows, len(self.names), self._delimiter, types)
+                return scan_cells(rows, len(self.names), self._delimiter, types).collect()
         try:
-            cells = read_cells(rows, len(self.names), self._delimiter, {})
+            cells = scan_cells(rows, len(self.names), self._delimiter, {}).collect()
         except pl.exceptions.ComputeError:
             raise not_utf8(self._path) from None
         text = pl.col(list(types)).str.strip_chars(" \t")
@@ -138,13 +145,13 @@ def as_csv(table: pd.DataFrame, separator: str = ",", float_format: str | None =
     return str(write(lineterminator="\r\n")) if "\r" in text else text
 
 
-def read_cells(rows: bytes, width: int, delimiter: str, types: Types, quote: str | None = '"') -> pl.DataFrame:
+def scan_cells(rows: bytes, width: int, delimiter: str, types: Types, quote: str | None = '"') -> pl.LazyFrame:
     """Columns named by their place, which are text unless `types` says otherwise. Rows are cut or filled to fit."""
     import polars as pl
 
     schema = {str(place): pl.String() for place in range(width)} | types
     header = delimiter.join(schema) + "\n"  # or Polars would guess the width, and a compression, from the first row
-    return pl.read_csv(
+    return pl.scan_csv(
         header.encode() + rows, separator=delimiter, quote_char=quote, schema=schema, truncate_ragged_lines=True
     )
 

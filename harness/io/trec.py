@@ -8,12 +8,11 @@ import pandas as pd
 from harness.arrays import Array
 from harness.errors import DataError
 from harness.io.cells import as_numbers, with_ids_as_seen
-from harness.io.delimited import read_cells
+from harness.io.delimited import scan_cells
 from harness.io.text import head, located, not_utf8, where, whole_lines
 from harness.machine import in_threads
 
 _NUMBER = r"^[-+]?[\d.]+([eE][-+]?\d+)?$"
-_TO_SPACES = bytes.maketrans(b"\t\v\f", b"   ")
 
 
 def read_qrels(path: Path) -> pd.DataFrame:
@@ -27,8 +26,8 @@ def read_run(path: Path) -> pd.DataFrame:
     """Query, document and score. The rank field is ignored, as trec_eval ignores it, unless it is all there is."""
     rows = _fields(path, "query doc score" if (is_short := _width(path) == 3) else "query Q0 doc rank score tag")
     rows["score"] = scores = as_numbers(rows["score"], rows, "the score")
-    if len(unscored := rows[scores.isna()]):
-        raise DataError(f"{where(unscored.head(1))}: the score is not a number.")
+    if scores.hasnans:
+        raise DataError(f"{where(rows[scores.isna()].head(1))}: the score is not a number.")
     return rows.assign(score=-scores) if is_short and _are_ranks(rows, path) else rows
 
 
@@ -86,28 +85,32 @@ def _parse(path: Path, text: Array, first_line: int, layout: str) -> pd.DataFram
 
     names = [*layout.split(), "more"]
     wanted = [name for name in names if name in ("query", "doc", "grade", "score")]
+    every = scan_cells(_single_spaced(text), len(names), " ", {}, quote=None).select(
+        pl.nth(place).alias(name) for place, name in enumerate(names)
+    )
+    every = every.with_row_index("line", first_line).filter(~pl.col("query").str.starts_with("#"))
     try:
-        fields = read_cells(_single_spaced(text), len(names), " ", {}, quote=None)
+        fields = every.select(*wanted, "more", "line").collect()
     except pl.exceptions.ComputeError:
         raise not_utf8(path) from None
-    fields.columns = names
-    fields = fields.with_row_index("line", first_line).filter(~pl.col("query").str.starts_with("#"))
     if len(short := fields.filter(pl.col(wanted[-1]).is_null())):
         raise DataError(f"{path}, line {short['line'][0]}: too few fields. Each line should be `{layout}`.")
     # A comment may follow the fields, and a run's tag may have several words. The numbers must be in their places.
-    long = fields.filter(~pl.col("more").str.starts_with("#"))
+    is_shifted = ~pl.col("more").str.starts_with("#")
     if "tag" in names:
-        long = long.filter(~pl.col("rank").str.contains(_NUMBER) | pl.col("tag").str.contains(_NUMBER))
-    if len(long):
+        is_shifted &= ~pl.col("rank").str.contains(_NUMBER) | pl.col("tag").str.contains(_NUMBER)
+    if fields["more"].count() and len(long := every.filter(is_shifted).collect()):
         raise DataError(f"{path}, line {long['line'][0]}: too many fields for `{layout}`. Has an id a space in it?")
     if "score" in names and not (scores := fields["score"].cast(float, strict=False)).has_nulls():
         fields = fields.with_columns(scores)
-    return located(fields.select(wanted).to_pandas(), path, fields["line"].cast(int).to_numpy())
+    rows = fields.select(*wanted, pl.col("line").cast(pl.Int32)).to_pandas(split_blocks=True)
+    return located(rows, path, rows["line"])
 
 
 def _single_spaced(text: Array) -> bytes:
     """With one space between fields, and none before a line's first."""
-    spaced = np.frombuffer(text.tobytes().translate(_TO_SPACES), np.uint8)
-    is_space = spaced == ord(" ")
-    is_spare = is_space & np.roll(is_space | (spaced == ord("\n")), 1)
-    return (spaced[~is_spare] if is_spare.any() else spaced).tobytes()
+    spaced = text.tobytes().replace(b"\t", b" ").replace(b"\v", b" ").replace(b"\f", b" ")
+    is_space = np.frombuffer(spaced, np.uint8) == ord(" ")
+    is_gap = is_space | (text == ord("\n"))
+    is_space[1:] &= is_gap[:-1]
+    return np.frombuffer(spaced, np.uint8)[~is_space].tobytes() if is_space.any() else spaced
