@@ -3,13 +3,14 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from harness.arrays import Array
+from harness.arrays import Array, run_offsets
 from harness.config import Columns, DataConfig
 from harness.data.assembly import evidence_in, human_grades, joined_clicks, noting_clicks, with_units
 from harness.data.baselines import looks_like_ranks
@@ -17,8 +18,9 @@ from harness.data.click_log import check_no_log_keys
 from harness.data.dataset import Dataset, Given
 from harness.data.evidence import Evidence, no_judgments
 from harness.data.grades import no_match
-from harness.data.hashing import hash_text, pair_keys
+from harness.data.hashing import pair_keys
 from harness.data.judges import join_model_labels, judge_files, read_model_labels
+from harness.data.pairs import distinct_pairs
 from harness.data.sheets import Sheet, name_of, read_judgments
 from harness.errors import ConfigError, DataError, some, suggest
 from harness.io.cells import as_numbers
@@ -27,6 +29,7 @@ from harness.io.purposes import Purpose
 from harness.io.questions import inquiring
 from harness.io.runs import read_run_file, read_run_table
 from harness.io.text import where
+from harness.machine import release_memory
 
 _BY_CHANCE = 0.02  # of the queries, which may share a number with one of their documents
 _SPELLING = r"\.0+$|^0+|[-_.:/'\" ]"
@@ -49,18 +52,19 @@ def read_runs(
         check_no_log_keys(config)
     files = judge_files(config, list(sheet.scores))
     judged = _with_evidence(sheet.merged(config, notes), bool(files), source, config)
-    rows, found = _with_runs(judged, sources, partial(_read, sheet=sheet, config=config, cautions=cautions))
+    rows, is_judged, found = _with_runs(judged, sources, partial(_read, sheet=sheet, config=config, cautions=cautions))
     model_labels = pd.concat([sheet.model_labels, read_model_labels(files, rows, config)])
     judges = join_model_labels(rows, rows[[]], model_labels, notes)
     if rows["label"].count():
-        returned = np.bincount(np.concatenate([own for own, _ in found]), minlength=len(rows)) > 0
+        returned = np.any([_mask(own, len(rows)) for own, _ in found], axis=0)
         matched = returned[rows["label"].notna()]
         notes.append(f"{matched.mean():.1%} of {len(matched):,} judgments are of a document that some run returns.")
-    has_unjudged = rows["label"][rows["query"].isin(judged["query"].unique())].hasnans
+    has = partial(np.logical_or.reduceat, indices=run_offsets(rows["query"].array)[:-1])  # by query
+    has_unjudged = bool((has(is_judged) & has(rows["label"].isna().to_numpy())).any())
     grades = human_grades(rows, no_judgments(), has_unjudged, sheet, source, config, notes)
     evidence = Evidence(grades, joined_clicks(sheet, rows) if sheet.clicks else None, judges)
     features, (rows, shown) = np.empty((len(rows), 0), np.float32), _described(rows, sheet, config.columns)
-    candidates = with_units(rows, np.arange(len(rows)), features, False, notes)
+    candidates = with_units(rows, np.arange(len(rows), dtype=np.int32), features, False, notes)
     schema = replace(sheet.schema, notes=tuple(notes), cautions=tuple(cautions), evidence_in=evidence_in(sheet, sheet))
     data = Dataset(candidates, features, evidence, schema, shown)
     return noting_clicks(data, sheet.clicks), found
@@ -78,50 +82,44 @@ def _with_evidence(sheet: Sheet, has_judges: bool, source: str, config: DataConf
 
 def _with_runs(
     judged: pd.DataFrame, sources: Sequence[RunSource], read: Callable[[RunSource], pd.DataFrame]
-) -> tuple[pd.DataFrame, list[tuple[Array, Array]]]:
-    """Keys are matched by sorting, which on millions of rows is several times as fast as a hash table."""
-    tables, keys, runs = [judged], [pair_keys(judged)], []
-    judged_keys = known = np.sort(keys[0])
-    for run in map(read, sources):
-        own = run["key"].to_numpy()
-        by_key = np.argsort(own)
-        in_order = own[by_key]
-        _check_once(run, in_order)
-        if not _among(judged_keys, in_order).any():
-            _check_ids(run, judged)
-        is_new = np.empty(len(run), bool)
-        is_new[by_key] = ~(found := _among(in_order, known))
-        known = np.sort(np.append(known, in_order[~found]), kind="stable")
-        tables.append(run.loc[is_new, ["query", "doc"]])
-        keys.append(own[is_new])
-        runs.append((in_order, by_key, run["score"].to_numpy()))
-    rows = pd.concat(tables, ignore_index=True)
-    distinct, first = np.unique(np.concatenate(keys), return_index=True)
-    queries, names = pd.factorize(rows["query"])
-    by_hash = np.argsort(np.argsort(hash_text(names))).astype(np.min_scalar_type(len(names)))
-    order = np.argsort(by_hash[queries[first]], kind="stable")
-    places = np.empty(len(order), np.int64)
-    places[order] = np.arange(len(order))
-    found_runs = []
-    for in_order, by_key, scores in runs:
-        own = np.empty(len(scores), np.int64)
-        own[by_key] = places[np.searchsorted(distinct, in_order)]
-        found_runs.append((own, scores))
-    return rows.iloc[first[order]].reset_index(drop=True), found_runs
+) -> tuple[pd.DataFrame, Array, list[tuple[Array, Array]]]:
+    """A row for each pair, a mask of those among the `judged`, and each run's rows with their scores."""
+    scores = []
+
+    def read_ids(source: RunSource) -> pd.DataFrame:
+        release_memory()
+        run = read(source)
+        scores.append(run["score"].to_numpy())
+        return run[["query", "doc"]]
+
+    rows, (own, *found) = distinct_pairs(chain([judged], map(read_ids, sources)))
+    is_judged = _mask(own, len(rows))
+    for source, places in zip(sources, found, strict=True):
+        # A run's ids and lines are not kept, so one that looks wrong is read again.
+        if np.count_nonzero(returned := _mask(places, len(rows))) < len(places):
+            raise _returned_twice(read(source), pd.Series(places))
+        if not returned[own].any():
+            _check_ids(read(source), judged)
+    labels = np.full(len(rows), np.nan)
+    labels[own] = judged["label"]
+    rows["label"] = pd.Series(labels, copy=False)
+    if "junk" in judged:
+        rows["junk"] = _mask(own[judged["junk"].eq(True)], len(rows))
+    return rows, is_judged, list(zip(found, scores, strict=True))
 
 
-def _among(keys: Array, others: Array) -> Array:
-    """Both are in rising order."""
-    return np.asarray(others[np.searchsorted(others, keys).clip(max=len(others) - 1)] == keys)
+def _mask(places: Array, length: int) -> Array:
+    mask = np.zeros(length, bool)
+    mask[places] = True
+    return mask
 
 
-def _check_once(run: pd.DataFrame, in_order: Array) -> None:
-    if (in_order[1:] == in_order[:-1]).any():
-        twice = run[run["key"] == run["key"][run["key"].duplicated()].iloc[0]]
-        raise DataError(
-            f"{where(twice)}: document {twice['doc'].iloc[0]!r} is returned twice for query "
-            f"{twice['query'].iloc[0]!r}. Keep one line."
-        )
+def _returned_twice(run: pd.DataFrame, places: pd.Series) -> DataError:
+    twice = run[(places == places[places.duplicated()].iloc[0]).to_numpy()]
+    return DataError(
+        f"{where(twice)}: document {twice['doc'].iloc[0]!r} is returned twice for query "
+        f"{twice['query'].iloc[0]!r}. Keep one line."
+    )
 
 
 def _check_ids(run: pd.DataFrame, judged: pd.DataFrame) -> None:
@@ -185,6 +183,6 @@ def _read(source: RunSource, sheet: Sheet, config: DataConfig, cautions: set[str
             "A run returns documents whose id is their query's, and they count against it. BEIR leaves those out, "
             "as `data.self_matches=drop` does."
         )
-    if not len(run := run.dropna(subset="score")):
+    if not run["score"].count():
         raise DataError("A run has no score at all. Give it some, or leave it out.")
-    return run.assign(key=pair_keys(run))
+    return run.dropna(subset="score") if run["score"].hasnans else run

@@ -247,7 +247,7 @@ def read_imported(
     check_data(data, config)
     runs = []
     for name, (rows, scores) in zip(sources, scored, strict=True):
-        identity = digest(data.fingerprint, name, bytes_digest(rows.tobytes()), bytes_digest(scores.tobytes()))
+        identity = digest(data.fingerprint, name, bytes_digest(rows.astype(int).data), bytes_digest(scores.tobytes()))
         runs.append(Run(RunRecord(identity, "imported", data.fingerprint, name), rows, scores))
     names = name_runs([run.record for run in runs], ())
     choose_baseline(config.baseline, list(names.values()))
@@ -264,6 +264,7 @@ def import_runs(
     study = _enrol(invocation, config, digest(study_key(config, data), sorted(ids)), data, imported=ids)
     for run in runs:
         if study.run(run.record.id) is None:
+            release_memory()
             run.save(study.run_folder(run.record.id), data.ids)
     study.record.others, study.record.from_frame = ids, not isinstance(judgments, str)
     note_inputs(study, [config.data.path, *(source for source in sources.values() if isinstance(source, Path))])
