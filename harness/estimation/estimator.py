@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib import import_module
+from itertools import islice
 from typing import ClassVar, NamedTuple, Protocol
 
 import numpy as np
@@ -14,6 +15,7 @@ from harness.estimation.differences import Difference, Measurement
 from harness.estimation.judges import AssistedModel, Judge
 from harness.estimation.lineup import Lineup, RankedRun
 from harness.estimation.relevance import RelevanceModel
+from harness.machine import in_threads
 from harness.metrics.grades import Grades
 from harness.metrics.ranking import Ranking
 from harness.records.comparisons import Outcome
@@ -127,8 +129,9 @@ class Modelled(Estimator):
         self, rankings: Sequence[Ranking], assumptions: Sequence[Assumption], queries: Array | None = None
     ) -> list[Measurement]:
         score, sums, counted, means = self.score(rankings, queries), np.zeros(1), np.zeros(1), []
-        for label_sets in self.model.draws(assumptions, self.draw_count):
-            values = np.array([score(labels) for labels in label_sets])
+        draws = self.model.draws(assumptions, self.draw_count)  # the next overwrites a draw while it is being scored
+        scored = in_threads(score, (labels.copy() for label_sets in draws for labels in label_sets))
+        while len(values := np.array(list(islice(scored, len(assumptions))))):
             counts = ~np.isnan(values)
             values[~counts] = 0
             sums, counted = sums + values, counted + counts
@@ -144,7 +147,7 @@ class Modelled(Estimator):
     @property
     def draw_count(self) -> int:
         """They come in pairs."""
-        return 2 * (int(np.clip(_DRAW_BUDGET // len(self.lineup.collection), _MIN_DRAWS, _MAX_DRAWS)) // 2)
+        return 2 * (int(np.clip(_DRAW_BUDGET // self.lineup.collection.size, _MIN_DRAWS, _MAX_DRAWS)) // 2)
 
     def contradicts(self, outcome: Outcome, baseline: RankedRun, condensed: Callable[[], Difference]) -> bool:
         """It does if the documents with a label alone clearly say otherwise."""

@@ -1,13 +1,12 @@
 """People's grades, completed by the relevance model where some documents have none."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
 
-from harness.arrays import Array, kept_offsets
+from harness.arrays import Array
 from harness.estimation.assumptions import AS_MODELLED, Assumption, Range, Span, corners, odds_range
 from harness.estimation.differences import Measurement
 from harness.estimation.estimator import Estimator, Modelled, Score
@@ -16,7 +15,6 @@ from harness.estimation.lineup import Lineup
 from harness.estimation.marks import Marks
 from harness.estimation.relevance import RelevanceModel, fit_relevance
 from harness.estimation.signals import Signals, signals_of, with_clicks
-from harness.metrics.ranking import Ranking
 
 _MAX_TURNS = 6  # a query with more sampled documents has them tried in groups of like weight
 
@@ -64,19 +62,6 @@ class Completed(Modelled):
             return found
         score = self.score(lineup.rankings, None)
         return [*found, prediction_powered(found[0], self.model, lineup.chances, lineup.stake, score, self.draw_count)]
-
-    def score(self, rankings: Sequence[Ranking], queries: Array | None) -> Score:
-        """Documents that are neither judged, estimated nor in a top are left out, as deep runs have millions."""
-        lineup, collection = self.lineup, self.lineup.collection
-        if lineup.data.has_features:
-            return super().score(rankings, queries)
-        tops, matters = lineup.tops(rankings), collection.grades.judged.copy()
-        for rows in (self.model.rows, *(ranking.rows for ranking in tops)):
-            matters[rows] = True
-        kept = np.flatnonzero(matters)
-        few = replace(collection, offsets=kept_offsets(matters, collection.offsets), source=collection.source[kept])
-        tops = [ranking._replace(rows=np.searchsorted(kept, ranking.rows)) for ranking in tops]
-        return lambda labels: lineup.measure(tops, few.graded(labels[kept]), queries=queries).values
 
 
 def estimator(lineup: Lineup, kind: type[Completed] = Completed) -> Estimator:

@@ -1,7 +1,7 @@
 """The runs of a review, ranked on the same held-out queries."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -38,14 +38,32 @@ class RankedRun:
     tied: Ranking  # before any tie rule
     ranking: Ranking
     valid: Ranking | None
-    rows: Array  # of the data, in the order of these scores and the trace's
-    scores: Array
+    given: Run | None  # until its collection is narrowed
+    content: str  # a digest, which is the same for the same ranking
 
     @classmethod
     def of(cls, name: RunName, run: Run, collection: Collection) -> Self:
         tied, trace = collection.rank(run.rows, run.scores), run.trace
         valid = collection.settle_ties(collection.rank(trace.valid_rows, trace.valid_score)) if trace else None
-        return cls(*name, run.record, trace, tied, collection.settle_ties(tied), valid, run.rows, run.scores)
+        ranking = collection.settle_ties(tied)
+        return cls(*name, run.record, trace, tied, ranking, valid, run, _digest(tied))
+
+    @property
+    def rows(self) -> Array:
+        """Of the data, in the order of these scores and the trace's."""
+        assert self.given is not None
+        return self.given.rows
+
+    @property
+    def scores(self) -> Array:
+        assert self.given is not None
+        return self.given.scores
+
+    def renumbered(self, places: Array) -> Self:
+        """For a narrowed collection, in which the data's rows no longer have a place each."""
+        tied = self.tied._replace(rows=places[self.tied.rows])
+        ranking = tied if self.ranking is self.tied else self.ranking._replace(rows=places[self.ranking.rows])
+        return replace(self, tied=tied, ranking=ranking, given=None)
 
     @cached_property
     def mean_curve(self) -> pd.DataFrame:
@@ -77,6 +95,10 @@ class Lineup:
             tested = validated = tested & latest_queries(data)
         collection = Collection.of(data, tested | validated, config.eval.conventions)
         ranked = [RankedRun.of(name, run, collection) for name, run in runs.items()]
+        if not (data.has_features or data.evidence.clicks or data.truth):  # these tell all documents apart
+            collection, places = collection.narrowed(_looked_at(collection, ranked, Metric.parse(config.eval.metric)))
+            for number, run in enumerate(ranked):  # one at a time, as each may be large
+                ranked[number] = run.renumbered(places)
         return cls(config, collection, split, tested[collection.queries], validated[collection.queries], ranked)
 
     @property
@@ -119,11 +141,7 @@ class Lineup:
     @cached_property
     def distinct_runs(self) -> list[RankedRun]:
         """Without repeats of a ranking, in an order that ignores their names."""
-        by_content = {}
-        for run in self.runs:
-            ties = run.tied.ties()
-            members = np.add.reduceat(run.tied.rows**2, ties[:-1]) if len(ties) > 1 else ties  # in any order
-            by_content[xxhash.xxh3_64_hexdigest(ties.tobytes() + members.tobytes())] = run
+        by_content = {run.content: run for run in self.runs}
         return [by_content[key] for key in sorted(by_content)]
 
     @cached_property
@@ -227,3 +245,22 @@ class Lineup:
         grades = self.collection.graded(labels)
         means = np.nan_to_num(self.measure([condense(run.ranking, grades) for run in self.distinct_runs], grades).means)
         return [self.distinct_runs[place] for place in np.argsort(-means, kind="stable")[:_LEADING_RUNS]]
+
+
+def _digest(tied: Ranking) -> str:
+    ties = tied.ties()
+    members = np.add.reduceat(tied.rows**2, ties[:-1]) if len(ties) > 1 else ties  # in any order
+    digest = xxhash.xxh3_64(ties.data)
+    digest.update(members.data)
+    return digest.hexdigest()
+
+
+def _looked_at(collection: Collection, runs: Sequence[RankedRun], metric: Metric) -> Array:
+    """A mask of the documents that have a label, or are in a top that is estimated. Deep runs have millions more."""
+    data = collection.data
+    wanted = collection.of_rows(
+        ~np.isnan(data.labels) | data.evidence.judges.table.notna().any(axis=1).to_numpy(), True
+    )
+    for run in runs:
+        wanted[run.tied.top(max(COMPLETE_DEPTH, metric.depth or 0)).rows] = True
+    return wanted

@@ -91,13 +91,19 @@ class RelevanceModel:
     def _unjudged_inputs(self) -> Array:
         return np.asarray(self.inputs[np.searchsorted(self.rows, self.unjudged)])
 
+    @cached_property
+    def _unjudged_queries(self) -> Array:
+        return np.asarray(self.collection.owner[self.unjudged])
+
     def _odds_against(self, first: Array, later: Array, trust: float) -> tuple[Array, Array, Array]:
         """Each document's odds against the first step and against later ones, and each later step's factor."""
-        query, steps = self.collection.owner[self.unjudged], len(self.grades) - 2
+        query, steps = self._unjudged_queries, len(self.grades) - 2
 
         def against(fit: MixedFit, slopes: Array) -> Array:
-            logits = distrusted(self._unjudged_inputs @ slopes + fit.intercepts[query], query, trust)
-            return np.asarray(np.exp(-logits.clip(-_MAX_LOGIT, _MAX_LOGIT)))
+            logits = self._unjudged_inputs @ -slopes
+            logits -= fit.intercepts[query]
+            logits = distrusted(logits, query, trust)
+            return np.asarray(np.exp(logits.clip(-_MAX_LOGIT, _MAX_LOGIT, out=logits), out=logits))
 
         return against(self.first, first), against(self.later, later[steps:]), np.exp(-later[:steps])
 

@@ -67,7 +67,7 @@ def _scale(data: Dataset, config: Config) -> str:
 
 def _worth(collection: Collection, gains: Gains | None, stake: Array, depth: int) -> Array:
     """How far a document's grade could move the comparison: its stake × the deviation of its gain / the ideal DCG."""
-    stake = stake + _IDEAL_LIST_STAKE * stake.sum() / len(stake) + 1e-9
+    stake = stake + _IDEAL_LIST_STAKE * stake.sum() / collection.size + 1e-9
     if gains is None:
         return np.asarray(stake)
     ideal = collection.spread(ideal_dcg(gains.mean, collection.offsets, depth)) + gains.least  # were this one relevant

@@ -1,6 +1,6 @@
 """The held-out queries and every known document of theirs, on which all runs are measured."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,6 +10,7 @@ from harness.arrays import Array, offsets_of, owners, spread, totals
 from harness.config import Conventions
 from harness.data.dataset import Dataset
 from harness.data.splits import related_queries
+from harness.jit import kernel
 from harness.metrics.grades import Grades
 from harness.metrics.metric import tie_priority
 from harness.metrics.ranking import Ranking, rank_some
@@ -24,6 +25,7 @@ class Collection:
     queries: Array  # their numbers in the data
     offsets: Array
     source: Array  # each document's row in the data, continuing into the rows of its evidence's `outside`
+    size: int  # the number of documents, with those that `narrowed` has merged
 
     @classmethod
     def of(cls, data: Dataset, queries: Array, conventions: Conventions) -> "Collection":
@@ -32,7 +34,15 @@ class Collection:
         source = np.flatnonzero(queries[owner] & (owner >= 0))
         source = source[np.argsort(owner[source], kind="stable")]
         sizes = np.bincount(owner[source], minlength=len(queries))[queries]
-        return cls(data, conventions, np.flatnonzero(queries), offsets_of(sizes), source)
+        return cls(data, conventions, np.flatnonzero(queries), offsets_of(sizes), source, len(source))
+
+    def narrowed(self, wanted: Array) -> tuple["Collection", Array]:
+        """Only the documents in a mask and, for all the others of a query, the first of them; and each one's new place.
+
+        A metric cannot tell unjudged documents apart, so one can stand in a ranking for any number of them.
+        """
+        places, kept = _merge_others(wanted, self.offsets)
+        return replace(self, offsets=np.searchsorted(kept, self.offsets), source=self.source[kept]), places
 
     def __len__(self) -> int:
         return len(self.source)
@@ -93,8 +103,9 @@ class Collection:
     def rank(self, rows: Array, scores: Array) -> Ranking:
         """A run's ranking, from its rows of the data in the order of its file. Ties remain."""
         places = self._place_of[rows]
-        here = places >= 0
-        return rank_some(scores[here], places[here], self.owner[places[here]], len(self.queries))
+        if not (here := places >= 0).all():
+            scores, places = scores[here], places[here]
+        return rank_some(scores, places, self.owner[places], len(self.queries))
 
     def settle_ties(self, ranking: Ranking) -> Ranking:
         """Apply `eval.ties`, if it is a rule that does not look at grades."""
@@ -112,3 +123,18 @@ class Collection:
         ranks = np.full(len(self), np.inf)
         ranks[ranking.rows] = ranking.ranks()
         return ranks
+
+
+@kernel
+def _merge_others(wanted: Array, offsets: Array) -> tuple[Array, Array]:
+    places, kept, count = np.empty(len(wanted), np.int32), np.empty(len(wanted), np.int32), 0
+    for query in range(len(offsets) - 1):
+        other = -1
+        for document in range(offsets[query], offsets[query + 1]):
+            if wanted[document] or other < 0:
+                other = other if wanted[document] else count
+                places[document], kept[count] = count, document
+                count += 1
+            else:
+                places[document] = other
+    return places, kept[:count]

@@ -11,8 +11,8 @@ import numpy as np
 from harness.arrays import Array, places, spread, totals
 from harness.metrics import grades as graded
 from harness.metrics.grades import Grades, reach
-from harness.metrics.kernels import cascade, concordance, precision_sum, preference_sum, weighted_sum
-from harness.metrics.ranking import Ranking
+from harness.metrics.kernels import cascade, concordance, outranking, precision_sum, preference_sum, weighted_sum
+from harness.metrics.ranking import Ranking, rank
 
 Formula = Callable[[Ranking, Grades, int | None], Array]
 Uses = Literal["gains", "relevance", "pairs", "coverage"]  # the last describes the judgments, not the run
@@ -135,9 +135,12 @@ def judged(ranking: Ranking, grades: Grades, depth: int | None) -> Array:
 
 
 def separation(ranking: Ranking, first: Array, second: Array) -> Array:
-    """By query, the chance that a document in the mask `first` outranks one in `second` (the AUC)."""
-    both = ranking.keep((first | second)[ranking.rows])
-    margins, pairs = concordance(*both, first.astype(np.int64), reach(both, None))
+    """By query, the chance that a document in the mask `first` outscores one in `second` (the AUC).
+
+    The ranking need not be in order.
+    """
+    ours = ranking.keep(first[ranking.rows])
+    margins, pairs = outranking(*ranking, second & ~first, rank(ours.scores, ours.offsets).scores, ours.offsets)
     return 0.5 + 0.5 * _ratio(margins, pairs)
 
 

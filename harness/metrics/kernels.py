@@ -197,3 +197,70 @@ def top_sizes(scores: Array, offsets: Array, depth: int) -> Array:
         if sizes[query] > depth:
             sizes[query] = _tie_end(scores, offsets[query] + depth - 1, offsets[query + 1]) - offsets[query]
     return sizes
+
+
+@kernel
+def mean_ranks(scores: Array, offsets: Array) -> Array:
+    """From 1; the places of a tie share their mean."""
+    ranks = np.empty(len(scores))
+    for query in range(len(offsets) - 1):
+        first = start = offsets[query]
+        while start < offsets[query + 1]:
+            end = _tie_end(scores, start, offsets[query + 1])
+            for place in range(start, end):
+                ranks[place] = (start + end + 1) / 2 - first
+            start = end
+    return ranks
+
+
+@kernel
+def by_query(rows: Array, scores: Array, queries: Array, offsets: Array) -> tuple[Array, Array]:
+    """The rows and their scores, with each query's together and otherwise in the same order."""
+    grouped_rows, grouped_scores, free = np.empty(len(rows), np.int64), np.empty(len(rows)), offsets.copy()
+    for place, query in enumerate(queries):
+        grouped_rows[free[query]], grouped_scores[free[query]] = rows[place], scores[place]
+        free[query] += 1
+    return grouped_rows, grouped_scores
+
+
+@kernel
+def is_falling(scores: Array, offsets: Array) -> bool:
+    for query in range(len(offsets) - 1):
+        for place in range(offsets[query] + 1, offsets[query + 1]):
+            if not scores[place - 1] >= scores[place]:
+                return False
+    return True
+
+
+@kernel
+def outranking(
+    rows: Array, scores: Array, offsets: Array, counts: Array, rivals: Array, rival_offsets: Array
+) -> tuple[Array, Array]:
+    """Pairs of a rival score and a row that `counts`: those that the rival wins less those that it loses, and all.
+
+    Only the rivals need be in order.
+    """
+    margins, pairs = np.zeros(len(offsets) - 1), np.zeros(len(offsets) - 1)
+    for query in range(len(pairs)):
+        own = rivals[rival_offsets[query] : rival_offsets[query + 1]]
+        last, lead, margin, found = np.nan, 0, 0, 0
+        for place in range(offsets[query], offsets[query + 1]):
+            if counts[rows[place]]:
+                if scores[place] != last:
+                    last = scores[place]
+                    lead = _above(own, last, False) + _above(own, last, True) - len(own)
+                margin, found = margin + lead, found + 1
+        margins[query], pairs[query] = margin, found * len(own)
+    return margins, pairs
+
+
+@inline
+def _above(falling: Array, score: float, or_equal: bool) -> int:
+    low, high = 0, len(falling)
+    while low < high:
+        middle = (low + high) >> 1
+        if falling[middle] > score or (or_equal and falling[middle] == score):
+            low = middle + 1
+        else:
+            high = middle
+    return low

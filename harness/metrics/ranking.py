@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from harness.arrays import Array, descending, kept_offsets, offsets_of, places, spread, totals
-from harness.metrics.kernels import top_sizes
+from harness.arrays import Array, descending, offsets_of, places, spread, totals
+from harness.metrics.kernels import by_query, is_falling, mean_ranks, top_sizes
 
 
 class Ranking(NamedTuple):
@@ -23,7 +23,8 @@ class Ranking(NamedTuple):
         """Only the places in a mask; those below move up."""
         if wanted.all():
             return self
-        return Ranking(self.rows[wanted], self.scores[wanted], kept_offsets(wanted, self.offsets))
+        kept = np.flatnonzero(wanted)
+        return Ranking(self.rows[kept], self.scores[kept], np.searchsorted(kept, self.offsets))
 
     def top(self, depth: int | None) -> "Ranking":
         """The first places of each query, and whatever ties with the last of them."""
@@ -61,7 +62,7 @@ class Ranking(NamedTuple):
 
     def ranks(self) -> Array:
         """Each place's rank, from 1."""
-        return self.share(places(self.offsets) + 1)
+        return mean_ranks(self.scores, self.offsets)
 
 
 def rank(scores: Array, offsets: Array) -> Ranking:
@@ -72,6 +73,9 @@ def rank(scores: Array, offsets: Array) -> Ranking:
 
 def rank_some(scores: Array, rows: Array, queries: Array, query_count: int) -> Ranking:
     """Rank the given rows, in any order, each with its score and its query's number."""
-    grouped = np.argsort(queries.astype(np.min_scalar_type(query_count)), kind="stable")  # small types sort by radix
-    ranked = rank(scores[grouped], offsets_of(np.bincount(queries, minlength=query_count)))
-    return ranked._replace(rows=rows[grouped][ranked.rows])
+    offsets = offsets_of(np.bincount(queries, minlength=query_count))
+    grouped = Ranking(*by_query(rows, np.require(scores, np.float64, ["C", "W"]), queries, offsets), offsets)
+    if is_falling(grouped.scores, offsets):  # as a run's file mostly is
+        return grouped
+    ranked = rank(grouped.scores, offsets)
+    return ranked._replace(rows=grouped.rows[ranked.rows])

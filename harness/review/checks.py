@@ -58,7 +58,8 @@ def check_measurable(evaluator: Evaluator) -> None:
             f"No held-out query has anything relevant, so {lineup.metric} is undefined. "
             "Check eval.relevant and eval.gain."
         )
-    if len(lineup.runs) > 1:
+    values = evaluator.measured().values
+    if len(lineup.runs) > 1 and np.allclose(values, values[:, :1], equal_nan=True):  # else it has told them apart
         _check_orders([run.tied for run in lineup.runs], lineup.collection.grades, lineup.metric, lineup.tested)
 
 

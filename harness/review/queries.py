@@ -81,10 +81,11 @@ def side_by_side(
 
     def results(documents: np.ndarray, others: np.ndarray) -> tuple[Result, ...]:
         documents = documents[: min(depth, _MAX_SHOWN)]
-        rows, elsewhere = collection.source[documents], pd.Index(others).get_indexer(documents)
+        ranks = {document: rank for rank, document in enumerate(others.tolist(), start=1)}
+        rows, elsewhere = collection.source[documents], map(ranks.get, documents.tolist())
         shown, cited = data.shown.iloc[rows].fillna("").to_numpy().tolist(), map(data.evidence.deciding.cite, rows)
         return tuple(
-            Result(doc=doc, shown=tuple(filter(None, texts)), grade=grade, clicks=clicks, other_rank=rank + 1 or None)
+            Result(doc=doc, shown=tuple(filter(None, texts)), grade=grade, clicks=clicks, other_rank=rank)
             for doc, texts, (grade, clicks), rank in zip(
                 data.ids["doc"].iloc[rows], shown, cited, elsewhere, strict=True
             )

@@ -68,6 +68,7 @@ def review(
     data = replace(data, schema=replace(data.schema, cautions=(*history.cautions, *data.schema.cautions)))
     records, axes = [run.record for run in runs], swept_axes(history.requests)
     names, contest = name_runs(records, axes), hold_contest(data, runs, config, axes)
+    del runs  # their rankings have taken their place, and deep runs are large
     split = split_queries(data, config.split).description if data.has_features else None
     summary = Summary(
         name=history.name,

@@ -127,7 +127,7 @@ def _caveats(contest: Contest, winner: str) -> tuple[str, ...]:
 
 
 def _is_unmatched(evaluator: Evaluator, run: RankedRun) -> bool:
-    return bool(np.isnan(evaluator.lineup.data.labels[run.rows]).all())
+    return not evaluator.lineup.collection.grades.judged[run.tied.rows].any()
 
 
 def _is_upside_down(evaluator: Evaluator, run: RankedRun) -> bool:

@@ -65,8 +65,10 @@ class Study:
         if not (records := store.records()):
             reasons = [request.skipped for request in store.history.requests if request.skipped]
             raise ConfigError(reasons[0]) if reasons else self._unfinished()
-        runs, losses = list(map(store.run, records)), _own_losses(records)
-        return store.with_places(review(store.data(), runs, self.config, store.judgments(), store.history, losses))
+        data, losses = store.data(), _own_losses(records)
+        # No name holds the runs here, so the review can let go of them once they are ranked.
+        summary = review(data, list(map(store.run, records)), self.config, store.judgments(), store.history, losses)
+        return store.with_places(summary)
 
     def publish(self, publisher: Publisher) -> Summary:
         """Review it, and keep that review and the changes that led to it."""

@@ -10,7 +10,7 @@ from harness.arrays import Array
 from harness.errors import count, quoted
 from harness.metrics.definitions import separation
 from harness.metrics.paired import standard_errors
-from harness.metrics.ranking import Ranking, rank
+from harness.metrics.ranking import Ranking
 from harness.records.comparisons import Interval, Number, record
 from harness.review.audits.finding import Finding, audit, without_a_pool
 from harness.review.contest import Contest
@@ -54,12 +54,10 @@ def imitation(contest: Contest) -> Finding:
     def preference(ranking: Ranking) -> Array:
         return separation(ranking, collection.grades.judged, collection.unjudged)
 
-    def by_the_model(ranking: Ranking) -> Ranking:
-        reordered = rank(signal_score[ranking.rows], ranking.offsets)
-        return reordered._replace(rows=ranking.rows[reordered.rows])
-
     own = np.column_stack([preference(run.tied) for run in lineup.runs])
-    neutral = np.column_stack([preference(by_the_model(run.tied)) for run in lineup.runs])
+    neutral = np.column_stack(
+        [preference(run.tied._replace(scores=signal_score[run.tied.rows])) for run in lineup.runs]
+    )
     aucs = np.nan_to_num(standard_errors(own)[0])
     incumbent = next((run for run in lineup.runs if run.record.is_incumbent), lineup.seeds[contest.baseline][0])
     in_its_top = lineup.discounts(incumbent.tied) > 0
