@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from harness.arrays import Array, run_offsets
-from harness.config import Columns, DataConfig
+from harness.config import DataConfig
 from harness.data.assembly import evidence_in, human_grades, joined_clicks, noting_clicks, with_units
 from harness.data.baselines import looks_like_ranks
 from harness.data.click_log import check_no_log_keys
@@ -63,7 +63,7 @@ def read_runs(
     has_unjudged = bool((has(is_judged) & has(rows["label"].isna().to_numpy())).any())
     grades = human_grades(rows, no_judgments(), has_unjudged, sheet, source, config, notes)
     evidence = Evidence(grades, joined_clicks(sheet, rows) if sheet.clicks else None, judges)
-    features, (rows, shown) = np.empty((len(rows), 0), np.float32), _described(rows, sheet, config.columns)
+    features, (rows, shown) = np.empty((len(rows), 0), np.float32), _described(rows, sheet, config)
     candidates = with_units(rows, np.arange(len(rows), dtype=np.int32), features, False, notes)
     schema = replace(sheet.schema, notes=tuple(notes), cautions=tuple(cautions), evidence_in=evidence_in(sheet, sheet))
     data = Dataset(candidates, features, evidence, schema, shown)
@@ -132,14 +132,15 @@ def _check_ids(run: pd.DataFrame, judged: pd.DataFrame) -> None:
         raise no_match(str(run["file"].iloc[0]), run, "the judgments", judged)
 
 
-def _described(rows: pd.DataFrame, sheet: Sheet, columns: Columns) -> tuple[pd.DataFrame, pd.DataFrame]:
+def _described(rows: pd.DataFrame, sheet: Sheet, config: DataConfig) -> tuple[pd.DataFrame, pd.DataFrame]:
     """A table of judgments may also give each query's text, group and segment, and each document's title."""
+    columns, is_the_votes = config.columns, config.duplicates == "latest"  # a vote's time is not its query's
     if len(sheet.shown.columns) < len(columns.stated.get("show", ())):
         raise ConfigError(f"data.columns.show names {some(columns.show or ())}, and the judgments lack some of them.")
     shown = rows[[]]
     if len(sheet.shown.columns):
         shown = sheet.shown.groupby(pair_keys(sheet.rows)).first().reindex(pair_keys(rows)).set_axis(rows.index)
-    for role in ("text", "group", "segment", "date", "time"):
+    for role in ("text", "group", "segment", "date", *["time"] * (not is_the_votes)):
         if role in sheet.rows:
             rows[role] = rows["query"].map(sheet.rows.groupby("query")[role].first()).astype(sheet.rows[role].dtype)
         elif names := columns.stated.get(role):

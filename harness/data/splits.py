@@ -14,6 +14,7 @@ from harness.io.paths import PARTS
 
 LARGE_ROWS = 100_000
 _FIFTHS = 5  # a single split trains on three fifths, validates on one and tests on one
+_BY_TIME = "one split by time, the latest queries for testing"
 _LEAST_PAST = 0.1  # of the queries; a model that learns from fewer would lose for want of data
 
 
@@ -109,6 +110,15 @@ def _given(names: Array, keys: Array) -> Split:
     return Split([_with_validation(train, valid | test, keys)], description)
 
 
+def as_trained(split: Split, data: Dataset, test_rows: Array, valid_rows: Array) -> Split:
+    """A split by time as a stored run had it. Before 0.3.0, the cut went by each unit's last row."""
+    queries, rows = np.arange(len(data.query_ids)), (test_rows, valid_rows)
+    test, valid = (np.isin(queries, np.searchsorted(data.offsets, each, "right") - 1) for each in rows)
+    if np.array_equal(test, split.tested) and np.array_equal(valid, split.validated):
+        return split
+    return split._replace(folds=[Fold(~(test | valid), valid, test)], description=_BY_TIME)
+
+
 def latest_queries(data: Dataset) -> Array:
     """A mask of about the last fifth in time. Queries of one moment are never parted."""
     times = _query_times(data)
@@ -139,7 +149,7 @@ def _by_time(data: Dataset, keys: Array) -> Split:
     past, test = ~late & ~tests, late & tests
     valid = past.copy()
     valid[past] = _latest_units(_query_times(data)[past], units[past])
-    description = "one split by time, the latest queries for testing"
+    description = _BY_TIME
     if left_out := int(np.sum(~past & ~test)):
         description += f", without {left_out:,} that are related to one across the cut"
     return Split([Fold(past & ~valid, valid, test)], description, by_time=True)

@@ -15,7 +15,7 @@ from harness.data.dataset import Dataset
 from harness.data.evidence import LaterRounds
 from harness.data.feature_leaks import FeatureLeak
 from harness.data.hashing import pair_keys
-from harness.data.splits import Split, latest_queries, split_queries
+from harness.data.splits import Split, as_trained, latest_queries, split_queries
 from harness.estimation.differences import Measurement
 from harness.estimation.examination import Curve, fit_curve
 from harness.metrics.collection import Collection
@@ -87,6 +87,8 @@ class Lineup:
         """The runs, on the held-out queries that the evidence says something about."""
         tested = validated = totals(data.evidence.deciding.measurable, data.offsets) > 0
         split = split_queries(data, config.split) if data.has_features else None
+        if split and split.by_time and (run := next((run for run in runs.values() if run.trace), None)) and run.trace:
+            split = as_trained(split, data, run.rows, run.trace.valid_rows)
         if data.incumbent:  # a log does not show production's order of a query that was only shuffled
             tested = tested & (totals(~np.isnan(data.incumbent.given), data.offsets) > 0)
         if split:

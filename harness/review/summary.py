@@ -69,7 +69,7 @@ def review(
     records, axes = [run.record for run in runs], swept_axes(history.requests)
     names, contest = name_runs(records, axes), hold_contest(data, runs, config, axes)
     del runs  # their rankings have taken their place, and deep runs are large
-    split = split_queries(data, config.split).description if data.has_features else None
+    split = contest.lineup.split if contest else split_queries(data, config.split) if data.has_features else None
     summary = Summary(
         name=history.name,
         headline="",
@@ -78,7 +78,12 @@ def review(
         swept=tuple(axes),
         not_applicable=not_applicable(history.requests, records, axes),
         conventions=config.eval.conventions,
-        data=describe_data(data, "a DataFrame" if history.from_frame else config.data.path, fingerprint, split),
+        data=describe_data(
+            data,
+            "a DataFrame" if history.from_frame else config.data.path,
+            fingerprint,
+            split.description if split else None,
+        ),
         cells=Cells(
             asked=len(history.requests),
             distinct=len({request.run for request in history.requests} - {None}),

@@ -11,6 +11,7 @@ from harness.records.run import library_versions
 # Raise this with any change that moves a trained model's scores, so that stored runs are not reused.
 # tests/training/test_identity.py holds this version's scores, and fails if they move.
 TRAINING_VERSION = 3
+_TIME_SPLIT_VERSION = 2  # likewise, for a change that moves only where a split by time cuts
 
 
 def run_versions() -> dict[str, str]:
@@ -27,4 +28,5 @@ def deciding_versions(versions: Mapping[str, str]) -> dict[str, str]:
 def study_key(config: Config, data: Dataset) -> str:
     """Runs may be ranked together if they share this: the data, the split, the stopping rule and the code."""
     stopping = (str(Metric.parse(config.eval.metric)), plain(config.eval.conventions))
-    return digest(data.fingerprint, plain(config.split), stopping, deciding_versions(run_versions()))
+    split = plain(config.split) | ({"by_time": _TIME_SPLIT_VERSION} if data.has("time") else {})
+    return digest(data.fingerprint, split, stopping, deciding_versions(run_versions()))

@@ -34,6 +34,14 @@ def test_a_gain_that_has_ended_is_withheld_and_the_advice_settles_it():
     )
 
 
+@pytest.mark.parametrize(
+    "keys", [{"data.columns.date": "none"}, {"data.columns.time": "searched_on", "data.duplicates": "latest"}]
+)
+def test_dates_that_are_not_the_queries_leave_all_of_them_in_the_test(keys):
+    verdict = harness.compare(dated(0.5, 2), ["old", "new"], keys).verdict
+    assert verdict.outcome == "better" and verdict.queries > 230
+
+
 @pytest.mark.parametrize(("early", "late"), [(0.5, 0.5), (0.7, 0.2)])
 def test_a_gain_that_lasts_or_grows_stands(early, late):
     summary = harness.compare(dated(early, late), ["old", "new"]).summary
