@@ -19,7 +19,7 @@ JUDGED = table(6).assign(judge=np.arange(72) % 4)[["query", "doc", "label", "jud
 
 
 def test_rows_that_are_taken_keep_their_own_grades_clicks_and_model_labels():
-    data = harness.load(LOG.merge(JUDGED), model_labels="judge")
+    data = harness.load(LOG.merge(JUDGED), model_labels="judge", columns={"label": "label"})
     rows = np.random.default_rng(0).choice(72, 40)
     taken, docs = data.evidence.take(rows), data.docs[rows]
     counts = LOG.groupby("doc")["clicked"].agg(["sum", "count"]).loc[docs]

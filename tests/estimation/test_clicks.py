@@ -18,8 +18,8 @@ from harness.objectives.loss import LOSSES
 QUICK = {"rounds": 25, "learning_rate": 0.3}
 
 
-def curve_of(log):
-    data = harness.load(log)
+def curve_of(log, **columns):
+    data = harness.load(log, columns=columns)
     return fit_curve(data, data.feature_names)
 
 
@@ -48,8 +48,9 @@ def test_each_kind_of_evidence_is_used_and_named():
     fixed = click_log(jitter=0, exponent=0.7)
     shuffled = click_log(600, 1, jitter=100, exponent=0.7).assign(query=lambda rows: "r" + rows["query"], random=1)
     curves = [
-        curve_of(log)
-        for log in (fixed.assign(propensity=fixed["position"] ** -0.7), pd.concat([fixed, shuffled]), fixed)
+        curve_of(fixed.assign(propensity=fixed["position"] ** -0.7), propensity="propensity"),
+        curve_of(pd.concat([fixed, shuffled]), randomised="random"),
+        curve_of(fixed),
     ]
     assert [curve.source for curve in curves] == ["propensities", "randomised", "assumed"]
     assert curves[0].exponent == pytest.approx(0.7) and curves[1].exponents[0] < 0.7 < curves[1].exponents[1]
@@ -135,9 +136,9 @@ def test_no_flag_without_bias():
 
 def test_with_judgments_too_clicks_train_and_judgments_decide():
     log, judged = click_log(), table(150)[["doc", "label"]]
-    upside_down = harness.load(log.merge(judged.assign(label=3 - judged["label"])))
+    upside_down = harness.load(log.merge(judged.assign(label=3 - judged["label"])), columns={"label": "label"})
     assert held_out_ndcg(upside_down, train(upside_down, ranker=QUICK)) < 0.8
-    review = harness.compare(log.merge(judged), ["b", "a"])
+    review = harness.compare(log.merge(judged), ["b", "a"], {"data.columns.label": "label"})
     assert review.verdict == harness.compare(table(150), ["b", "a"]).verdict
     agreement = review.summary.audits["position_bias"].evidence.agreement
     assert 0.5 < agreement.debiased < 1 and f"{agreement.debiased:.0%} of pairs" in review.summary.cautions[0]
@@ -154,7 +155,7 @@ def test_a_log_needs_no_other_key(here, shared_store):
 
 def test_real_randomised_searches_give_a_curve_that_the_assumed_range_covers(public):
     log = pd.concat(map(pd.read_csv, sorted((public / "expedia").glob("*.csv.gz"))))
-    measured, assumed = curve_of(log), curve_of(log[log["random_bool"] == 0])
+    measured, assumed = (curve_of(part, doc="prop_id") for part in (log, log[log["random_bool"] == 0]))
     assert (measured.source, assumed.source) == ("randomised", "assumed")
     assert assumed.exponents[0] < measured.exponents[0] < measured.exponents[1] < assumed.exponents[1]
 
@@ -162,7 +163,7 @@ def test_real_randomised_searches_give_a_curve_that_the_assumed_range_covers(pub
 def test_each_impression_counts_by_its_own_propensity_and_not_by_its_positions():
     log = click_log(20, 5).dropna()
     log["propensity"] = np.random.default_rng(0).uniform(0.1, 1, len(log))
-    data = harness.load(log)
+    data = harness.load(log, columns={"propensity": "propensity"})
     curve = fit_curve(data, data.feature_names)
     for tilt in (0, 0.5):
         expected = (log["propensity"] / log["position"] ** tilt).groupby(log["doc"]).sum()[data.docs]

@@ -21,7 +21,7 @@ def test_a_label_is_the_smoothed_click_rate_on_a_scale_that_the_folds_own_querie
         lambda data, features, known, shown, *_: np.where(shown, 0.2, np.nan),
     )
     log = click_log(20, 10, jitter=0.3).assign(propensity=lambda rows: 1 / rows["position"])
-    data, seen = harness.load(log), np.arange(20) < 8
+    data, seen = harness.load(log, columns={"propensity": "propensity"}), np.arange(20) < 8
     looks = log["propensity" if debias == "ips" else "position"].groupby(log["doc"])
     looks = (looks.sum(min_count=1) if debias == "ips" else looks.count().replace(0, np.nan))[data.docs]
     rates = (log.groupby("doc")["clicked"].sum()[data.docs] + 4) / (looks + 4 / 0.2)
