@@ -17,7 +17,7 @@ Table([Path(path)], "query".__eq__, "query".__eq__).whole(lambda name: name.star
 STORED = """
 from pathlib import Path
 from harness.config import DataConfig
-from harness.data.inputs import load_cached
+from harness.study.loader import load_cached
 load_cached(DataConfig(path=path), Path("outputs/data"))
 """
 OURS = {"harness.load": "import harness; harness.load(path)", "Ours, from the cache": STORED}
