@@ -80,6 +80,10 @@ def counted(scenario):
     return log.assign(propensity=log["position"] ** -scenario.exponent) if scenario.gives_propensities else log
 
 
+def loaded(scenario):
+    return harness.load(counted(scenario), columns={"propensity": "propensity"} if scenario.gives_propensities else {})
+
+
 def true_labels(scenario, data):
     """For the rows of data that was loaded from the log."""
     return data.rows[["query", "doc"]].merge(public_set(scenario.name).rows, how="left")["label"].to_numpy()

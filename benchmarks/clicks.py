@@ -14,7 +14,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 from bias import LARGE, is_wrong
-from click_logs import Scenario, counted, impressions, public_set, true_labels
+from click_logs import Scenario, impressions, loaded, public_set, true_labels
 from common import public_data, run_parts, run_process, show, web_like
 from scenarios import contest_of, in_parallel, train, untrained
 
@@ -40,7 +40,7 @@ def true_ndcg(data, labels, rows, scores):
 
 def verdicts_on(scenario):
     """Each challenger alone against the logging ranker, as in a review of one change."""
-    data = harness.load(counted(scenario))
+    data = loaded(scenario)
     labels, random, every = true_labels(scenario, data), np.random.default_rng(scenario.seed), np.arange(len(data))
     incumbent = untrained(data.incumbent.scores, kind="baseline")
     ranks = pd.Series(incumbent.scores).groupby(data.queries).rank(ascending=False).to_numpy()
@@ -68,7 +68,7 @@ def verdicts_on(scenario):
 
 
 def is_flagged(scenario):
-    data = harness.load(counted(scenario))
+    data = loaded(scenario)
     contest = contest_of(data, {"incumbent": untrained(data.incumbent.scores, kind="baseline")})
     return AUDITS["position_bias"](contest).status == "raised"
 
@@ -145,7 +145,7 @@ def lightgbm_with_positions(scenario, data, folds, **params):
 
 
 def training_on(scenario):
-    data, config = harness.load(counted(scenario)), Config(split=SplitConfig(1 if scenario.name == "msrd" else 3))
+    data, config = loaded(scenario), Config(split=SplitConfig(1 if scenario.name == "msrd" else 3))
     labels, start = true_labels(scenario, data), time.process_time()
     run = run_cell(config, new_record(resolve(config, data), data), data, 1)
     seconds = time.process_time() - start

@@ -10,6 +10,8 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from harness.arrays import Array
 from harness.errors import ConfigError
@@ -17,6 +19,7 @@ from harness.files import read_versioned, staged, write_bytes, write_json
 from harness.records import migrations
 
 FORMAT = 1
+_BLOCK_ROWS = 500_000
 _LIBRARIES = ("ltr-harness", "lightgbm", "xgboost", "xgboost-cpu", "numpy", "numba")
 
 
@@ -104,8 +107,7 @@ class Run:
         with staged(folder) as draft:
             draft.mkdir()
             if self.record.status == "ok":
-                scores = ids.iloc[self.rows].assign(score=self.scores)
-                scores.to_parquet(draft / "scores.parquet", index=False)
+                self._write_scores(draft / "scores.parquet", ids)
                 arrays = dict(vars(self.trace)) if self.trace else {}
                 if self.trace:
                     arrays.pop("curves").to_parquet(draft / "curves.parquet", index=False)
@@ -114,6 +116,16 @@ class Run:
                 write_bytes(draft / "models" / name, content)
             write_json(draft / "record.json", {"format": FORMAT, **vars(self.record)})
         return StoredRun(self.record, folder)
+
+    def _write_scores(self, file: Path, ids: pd.DataFrame) -> None:
+        """In blocks, as a deep run's ids are large."""
+        every = pa.Table.from_pandas(ids, preserve_index=False).replace_schema_metadata().combine_chunks()
+        schema = every.schema.append(pa.field("score", pa.from_numpy_dtype(self.scores.dtype)))
+        with pq.ParquetWriter(file, schema, use_dictionary=["query"], write_statistics=False) as writer:
+            for start in range(0, len(self.rows), _BLOCK_ROWS):
+                block = slice(start, start + _BLOCK_ROWS)
+                scores = pa.array(self.scores[block], from_pandas=True)
+                writer.write_table(every.take(self.rows[block]).append_column("score", scores))
 
 
 @dataclass(frozen=True)
