@@ -87,8 +87,8 @@ class Lineup:
         """The runs, on the held-out queries that the evidence says something about."""
         tested = validated = totals(data.evidence.deciding.measurable, data.offsets) > 0
         split = split_queries(data, config.split) if data.has_features else None
-        if split and split.by_time and (run := next((run for run in runs.values() if run.trace), None)) and run.trace:
-            split = as_trained(split, data, run.rows, run.trace.valid_rows)
+        if split and split.by_time and (held := [(r.rows, r.trace.valid_rows) for r in runs.values() if r.trace]):
+            split = as_trained(split, data, *held[0])
         if data.incumbent:  # a log does not show production's order of a query that was only shuffled
             tested = tested & (totals(~np.isnan(data.incumbent.given), data.offsets) > 0)
         if split:
