@@ -1,6 +1,7 @@
 """Small data sets, and ways to run the product that the tests share."""
 
 import json
+import signal
 import subprocess
 import sys
 from dataclasses import replace
@@ -128,6 +129,8 @@ def command(*arguments):
 def start(*arguments, **options):
     """The command line as a real process."""
     words = [sys.executable, "-m", "harness", *map(str, arguments)]
+    if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:  # as in a shell's background job, whose children inherit it
+        signal.signal(signal.SIGINT, signal.default_int_handler)
     return subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options)
 
 

@@ -259,7 +259,7 @@ def test_what_is_written_is_read_back(rows, name):
     data = load(content, name)
     in_file_order = np.argsort(data.column("input_order"))
     assert list(zip(data.queries[in_file_order], data.docs[in_file_order], strict=True)) == list(
-        zip(frame["query"].str.normalize("NFC"), frame["doc"].str.normalize("NFC"), strict=True)
+        zip(frame["query"], frame["doc"], strict=True)
     )
     np.testing.assert_array_equal(data.features[in_file_order], frame[["a", "b"]].to_numpy(np.float32))
     assert_same(harness.load(data.to_frame()), data)
