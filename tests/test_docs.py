@@ -83,7 +83,8 @@ def test_the_yaml_and_the_typed_defaults_agree():
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in (ROOT / "conf/experiment").iterdir()))
 def test_saved_sweeps_plan_without_skipping(name, here, capsys):
-    assert command("check", f"+experiment={name}") == 0
+    fewer = ["pairs=all,hard"] * (name == "study")  # Hydra takes a minute over all 375; `pairs` plans the rest
+    assert command("check", f"+experiment={name}", *fewer) == 0
     skipped = [line for line in capsys.readouterr().out.splitlines() if line.startswith("Skipped")]
     assert [line for line in skipped if not (name == "study" and "objective=builtin" in line)] == []
 
