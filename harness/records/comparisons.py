@@ -5,7 +5,7 @@ from dataclasses import field
 from typing import Annotated, Any, Literal, TypeVar, dataclass_transform
 
 from pydantic import BeforeValidator, ConfigDict
-from pydantic.dataclasses import dataclass
+from pydantic.dataclasses import dataclass, rebuild_dataclass
 
 Kind = TypeVar("Kind")
 Number = Annotated[float | None, BeforeValidator(lambda x: x if x is not None and math.isfinite(x) else None)]
@@ -21,7 +21,14 @@ def record(kind: type[Kind]) -> type[Kind]:
     """A frozen dataclass that holds plain values: NumPy's are converted, and a `Number` that is not finite is None."""
     config = ConfigDict(defer_build=True, arbitrary_types_allowed=True)
     made: Any = dataclass(kind, frozen=True, kw_only=True, config=config)
+    made.__setstate__ = _unpickle
     return made  # type: ignore[no-any-return]
+
+
+def _unpickle(self: Any, state: dict[str, Any]) -> None:
+    """Unpickling skips validation, and pydantic up to 2.13 cannot write a deferred class under a field of `Any`."""
+    rebuild_dataclass(type(self))
+    vars(self).update(state)
 
 
 @record
